@@ -1,0 +1,5 @@
+import sys
+
+from simtjit.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The compiled engine: optimised IR to vector code, through numba."""

@@ -1,0 +1,231 @@
+"""Lowers structured control flow to branches and masks. This is the one owner of the mask.
+
+Code is emitted so that at least one lane is active in it. Lanes that jump to a divergent target are *parked*: the
+target's cells remember them and their values, and control goes on to `done`, the label of whatever runs next.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from llvmlite import ir
+
+from simtjit.backend.block import BlockFunction
+from simtjit.backend.frame import FrameCell
+from simtjit.dtypes import INT64, UINT32, WARP_SIZE, DType
+from simtjit.errors import Position
+from simtjit.ir.launch import TIMED_OUT
+from simtjit.ir.nodes import Apply, Block, Constant, If, Jump, Loop, Memory, Node, Region, Target, Threads, Value
+from simtjit.ops import OPS
+from simtjit.vector.code import Cell, Pointer
+from simtjit.vector.reg import Reg
+
+Held = Reg | Cell | FrameCell
+MAX_UNROLLED_TRIPS = 32
+
+
+@dataclass
+class Landing:
+    """Where jumps to one target leave their lanes and values."""
+
+    label: ir.Block
+    lanes: Cell | FrameCell | None
+    slots: list[Cell | FrameCell]
+
+
+class ControlFlow:
+    """Emits scalar code. A subclass that runs warps supplies what lets values outlive a suspension."""
+
+    def __init__(self, function: BlockFunction, values: Mapping[Value, Held | Apply], warp: Reg) -> None:
+        self.function, self.code, self.uniformity = function, function.code, function.uniformity
+        self.values, self.warp = dict(values), warp
+        self.landings: dict[Target, Landing] = {}
+        self.active: Held = self.code.constant(1, UINT32)
+
+    def suspends(self, part: Node | Region) -> bool:
+        return False
+
+    def cell(self, dtype: DType, lanes: int, lasting: bool) -> Cell | FrameCell:
+        return self.code.cell(dtype, lanes)
+
+    def define(self, value: Value, reg: Reg) -> None:
+        self.values[value] = reg
+
+    def threads(self, node: Threads) -> None:
+        raise NotImplementedError
+
+    def exit_threads(self, lanes: Reg) -> None:
+        raise NotImplementedError
+
+    # What operations see: `simtjit.vector.emitter.Emitter`.
+
+    @property
+    def mask(self) -> Reg:
+        return _get(self.active)
+
+    def address(self, memory: Memory) -> Pointer:
+        return self.function.addresses[memory]
+
+    def geometry(self, name: str) -> Reg:
+        return self.warp if name == "warp" else self.function.geometry[name]
+
+    def thread_indices(self, axis: int) -> Pointer:
+        raise NotImplementedError
+
+    def barrier(self, node: Apply) -> None:
+        raise NotImplementedError
+
+    def fault(self, node: Apply, lanes: Reg, *details: Reg) -> None:
+        with self.code.when(lanes.ne(0), likely=False):
+            self.stop(node.position, node.attrs, lanes, *details)
+
+    def stop(self, position: Position, problem: Mapping[str, Any], lanes: Reg, *details: Reg) -> None:
+        lane = lanes.lowest_bit()
+        thread = self.warp * WARP_SIZE + lane.to(INT64)
+        self.function.stop(position, problem, thread, *(each.lane(lane) for each in details))
+
+    # Values.
+
+    def read(self, value: Value) -> Reg:
+        if isinstance(value, Constant):
+            return self.code.from_bits(value.bits, value.dtype)
+        held = self.values[value]
+        return self._lower(held) if isinstance(held, Apply) else _get(held)
+
+    def _lower(self, node: Apply) -> Reg:
+        reg: Reg = OPS[node.op].lower(self, node, *map(self.read, node.operands))
+        return reg if node.result is None else reg.spread(self._lanes(node.result))
+
+    def _lanes(self, value: Value) -> int:
+        return 0 if self.uniformity.is_uniform(value) else WARP_SIZE
+
+    def keep(self, reg: Reg, lasting: bool) -> Held:
+        if not lasting:
+            return reg
+        cell = self.cell(reg.dtype, reg.lanes, lasting)
+        cell.set(reg)
+        return cell
+
+    # Control flow.
+
+    def region(self, region: Region, mask: Held, done: ir.Block) -> None:
+        for statement in region.statements:
+            self.active = mask
+            if isinstance(statement, Block):
+                mask = self.block(statement, mask, done, self.suspends(region))
+            elif isinstance(statement, Threads):
+                self.threads(statement)
+            elif statement.result is None:
+                self._lower(statement)
+            elif statement.op == "ramp":
+                self.values[statement.result] = statement
+            else:
+                self.define(statement.result, self._lower(statement))
+        self.active = mask
+        if isinstance(region.end, Jump):
+            self.code.goto(self._jump(region.end, _get(mask)) or done)
+        elif isinstance(region.end, If):
+            self._branch(region.end, mask, done)
+        elif isinstance(region.end, Loop):
+            self._loop(region.end, mask, done)
+
+    def _open(self, target: Block | Loop) -> Landing:
+        divergent = target in self.uniformity.divergent
+        lasting = divergent and self.suspends(target)
+        has_own_mask = divergent or target in self.uniformity.loses_lanes
+        slots = [self.cell(value.dtype, self._lanes(value), lasting) for value in target.values]
+        landing = Landing(self.code.label(), self.cell(UINT32, 0, lasting) if has_own_mask else None, slots)
+        self.landings[target] = landing
+        return landing
+
+    def _jump(self, jump: Jump, lanes: Reg) -> ir.Block | None:
+        """Hand `lanes` to the jump's target. Return its label if no others can be on their way to it."""
+        target = jump.target
+        if isinstance(target, Threads):
+            self.exit_threads(lanes)
+            return None
+        landing, divergent = self.landings[target], target in self.uniformity.divergent
+        arriving = lanes.as_lanes() if target in self.uniformity.blends and jump.operands else None
+        for slot, operand in zip(landing.slots, jump.operands, strict=True):
+            slot.set(self.read(operand) if arriving is None else arriving.select(self.read(operand), slot.get()))
+        if landing.lanes is not None:
+            landing.lanes.set(landing.lanes.get() | lanes if divergent else lanes)
+        return None if divergent else landing.label
+
+    def block(self, block: Block, mask: Held, done: ir.Block, region_suspends: bool) -> Held:
+        landing, divergent = self._open(block), block in self.uniformity.divergent
+        if divergent:
+            assert landing.lanes is not None
+            landing.lanes.set(0)
+            for value, slot in zip(block.values, landing.slots, strict=True):
+                slot.set(self.code.from_bits(0, value.dtype))
+        self.region(block.body, mask, landing.label if divergent else done)
+        self.code.at(landing.label)
+        if landing.lanes is not None:
+            arrived = landing.lanes.get()
+            self.code.leave_if(arrived.eq(0), done)
+            if block in self.uniformity.loses_lanes:
+                mask = self.keep(arrived, region_suspends)
+        for value, slot in zip(block.values, landing.slots, strict=True):
+            self.define(value, slot.get())
+        return mask
+
+    def _branch(self, branch: If, mask: Held, done: ir.Block) -> None:
+        code, condition = self.code, self.read(branch.condition)
+        if self.uniformity.is_uniform(branch.condition):
+            labels = code.label(), code.label()
+            code.branch(condition, *labels)
+            for label, side in zip(labels, (branch.then, branch.otherwise), strict=True):
+                code.at(label)
+                self.region(side, mask, done)
+            return
+        lanes, votes = _get(mask), condition.ballot()
+        sides = []
+        for side, taking in ((branch.then, lanes & votes), (branch.otherwise, lanes & ~votes)):
+            if not side.statements and isinstance(side.end, Jump) and self._may_park_early(side.end, not sides):
+                self._jump(side.end, taking)
+            else:
+                sides.append((side, self.keep(taking, self.suspends(branch))))
+        for side, held in sides:
+            rest = done if side is sides[-1][0] else code.label()
+            code.leave_if(_get(held).eq(0), rest)
+            self.region(side, held, rest)
+            if rest is not done:
+                code.at(rest)
+        if not sides:
+            code.goto(done)
+
+    def _may_park_early(self, jump: Jump, is_first: bool) -> bool:
+        """A bare jump needs no branch round it: with no lanes, it does nothing. But barriers can see when lanes exit."""
+        return is_first or not isinstance(jump.target, Threads)
+
+    def _loop(self, loop: Loop, mask: Held, done: ir.Block) -> None:
+        code, landing, divergent = self.code, self._open(loop), loop in self.uniformity.divergent
+        for slot, first in zip(landing.slots, loop.initial, strict=True):
+            slot.set(self.read(first))
+        if landing.lanes is not None:
+            landing.lanes.set(_get(mask))
+        head = code.label("loop")
+        code.goto(head)
+        code.at(head)
+        if landing.lanes is not None and loop in self.uniformity.loses_lanes:
+            mask = self.keep(landing.lanes.get(), self.suspends(loop))
+        if landing.lanes is not None and divergent:
+            landing.lanes.set(0)
+        for value, slot in zip(loop.values, landing.slots, strict=True):
+            self.define(value, slot.get())
+        self.region(loop.body, mask, landing.label if divergent else done)
+        code.at(landing.label)
+        staying = _get(mask if landing.lanes is None else landing.lanes)
+        if divergent:
+            code.leave_if(staying.eq(0), done)
+        if loop in self.function.polling.polled:
+            with code.when(self.function.is_cancelled(), likely=False):
+                self.stop(loop.position, TIMED_OUT, staying)
+        code.loop_back(head, unroll=loop.max_trips is not None and loop.max_trips <= MAX_UNROLLED_TRIPS)
+
+
+def _get(held: Held) -> Reg:
+    return held if isinstance(held, Reg) else held.get()

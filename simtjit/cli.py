@@ -1,0 +1,41 @@
+"""The `simtjit` command."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import runpy
+import sys
+from collections.abc import Sequence
+
+import simtjit
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="simtjit", description=simtjit.__doc__)
+    parser.add_argument("--version", action="version", version=f"simtjit {simtjit.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+    run = commands.add_parser("run", help="run a Python file, with `pypto_pro` resolving to simtjit")
+    run.add_argument("file", metavar="FILE")
+    run.add_argument("arguments", metavar="ARG", nargs=argparse.REMAINDER, help="passed on in `sys.argv`")
+    words = list(sys.argv[1:] if argv is None else argv)
+    given = parser.parse_args(words)
+    if not os.path.isfile(given.file):
+        run.error(f"there is no file {given.file!r}")
+    return _run(given.file, words[words.index(given.file, 1) + 1 :])  # argparse would drop a `--`
+
+
+def _run(file: str, arguments: list[str]) -> int:
+    simtjit.install()
+    path = os.path.abspath(file)
+    sys.argv = [file, *arguments]
+    sys.path[0] = os.path.dirname(os.path.realpath(path))
+    try:
+        runpy.run_path(path, run_name="__main__")
+    except Exception as error:
+        frames = error.__traceback__
+        while frames is not None and frames.tb_frame.f_code.co_filename != path:
+            frames = frames.tb_next
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
+        return 1
+    return 0

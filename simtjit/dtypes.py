@@ -1,0 +1,131 @@
+"""The element types of the language, and their NumPy twins."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+WARP_SIZE = 32
+ALL_LANES = (1 << WARP_SIZE) - 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class DType:
+    """A scalar type. There is one instance of each, so they compare by identity."""
+
+    name: str
+    kind: Literal["bool", "signed", "unsigned", "float", "pair"]
+    bits: int
+    poison: int  # the bits of a value that nothing defined
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _named, (self.name,)
+
+    @property
+    def size(self) -> int:
+        return self.bits // 8
+
+    @property
+    def integer(self) -> bool:
+        return self.kind in ("signed", "unsigned")
+
+    @property
+    def signed(self) -> bool:
+        return self.kind == "signed"
+
+    @property
+    def floating(self) -> bool:
+        return self.kind == "float"
+
+    @functools.cached_property
+    def lowest(self) -> int:
+        return -(1 << (self.bits - 1)) if self.signed else 0
+
+    @functools.cached_property
+    def highest(self) -> int:
+        return 1 if self.kind == "bool" else (1 << (self.bits - self.signed)) - 1
+
+    def wrap(self, number: int) -> int:
+        """Return the value of this integer type that has `number`'s low bits."""
+        return (number - self.lowest) % (1 << self.bits) + self.lowest
+
+    @functools.cached_property
+    def numpy(self) -> np.dtype[Any]:
+        if self is BF16:
+            import ml_dtypes  # takes over a second, so only kernels that use bfloat16 pay
+
+            return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype([("x", np.float16), ("y", np.float16)] if self is HALF2 else self.name)
+
+    # The vendor's methods on `pl.DT_*`.
+
+    def get_bit(self) -> int:
+        return self.bits
+
+    def is_float(self) -> bool:
+        return self.floating
+
+    def is_int(self) -> bool:
+        return self.integer
+
+    def is_signed_int(self) -> bool:
+        return self.signed
+
+    def is_unsigned_int(self) -> bool:
+        return self.kind == "unsigned"
+
+    def to_string(self) -> str:
+        return self.name.replace("float", "fp") if self in (FP16, FP32) else self.name
+
+
+BOOL = DType("bool", "bool", 8, 1)
+INT8 = DType("int8", "signed", 8, 0xDE)
+INT16 = DType("int16", "signed", 16, 0xDEAD)
+INT32 = DType("int32", "signed", 32, 0xDEADBEEF)
+INT64 = DType("int64", "signed", 64, 0xDEADBEEFDEADBEEF)
+UINT8 = DType("uint8", "unsigned", 8, INT8.poison)
+UINT16 = DType("uint16", "unsigned", 16, INT16.poison)
+UINT32 = DType("uint32", "unsigned", 32, INT32.poison)
+UINT64 = DType("uint64", "unsigned", 64, INT64.poison)
+FP16 = DType("float16", "float", 16, 0x7EAD)
+BF16 = DType("bfloat16", "float", 16, 0x7FDE)
+FP32 = DType("float32", "float", 32, 0x7FC0DEAD)
+HALF2 = DType("half2", "pair", 32, 0x7EAD7EAD)
+FP64 = DType("float64", "float", 64, 0x7FF8DEADBEEF0000)  # for lowerings only: kernels have no such type
+
+INTEGERS = (INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64)
+INTEGERS_32 = (INT32, UINT32)
+INTEGERS_64 = (INT64, UINT64)
+HALVES = (FP16, BF16)
+FLOATS = (*HALVES, FP32)
+SCALARS = (BOOL, *INTEGERS, *FLOATS)
+BY_NAME = {dtype.name: dtype for dtype in (*SCALARS, HALF2)}
+
+UNSIGNED = {8: UINT8, 16: UINT16, 32: UINT32, 64: UINT64}
+SIGNED = {8: INT8, 16: INT16, 32: INT32, 64: INT64}
+
+
+def _named(name: str) -> DType:
+    return BY_NAME[name]
+
+
+@functools.lru_cache(maxsize=256)
+def from_numpy(dtype: np.dtype[Any]) -> DType | None:
+    """Return the kernel dtype with the same bytes, or None if there is none."""
+    if dtype.names is not None:
+        return HALF2 if dtype == HALF2.numpy else None
+    return BY_NAME.get(dtype.name) if dtype.isnative else None
+
+
+def to_bits(number: Any, dtype: DType) -> int:
+    """Return the bit pattern of `number`, wrapped or rounded to `dtype`."""
+    if dtype.integer:
+        return int(number) & ((1 << dtype.bits) - 1)
+    with np.errstate(all="ignore"):
+        return int(np.array(number, dtype.numpy).view(f"u{dtype.size}"))

@@ -1,0 +1,4 @@
+"""Python source to typed IR, for both levels of the language.
+
+The translator is one object in layers: `Context`, `Expressions`, `Calls`, `Statements`, `Loops`.
+"""

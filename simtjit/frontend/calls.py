@@ -1,0 +1,272 @@
+"""Calls: operations, inlined functions, and the launch of a SIMT function from an outer kernel."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import math
+import sysconfig
+from collections.abc import Callable
+from types import FunctionType, MethodType
+from typing import Any
+
+from simtjit.dtypes import DType
+from simtjit.errors import Refusal
+from simtjit.frontend.context import RESULT, Frame
+from simtjit.frontend.expressions import Expressions, Launch
+from simtjit.frontend.functions import Marked, Role
+from simtjit.frontend.merge import Join, Unusable
+from simtjit.frontend.outside import adopt
+from simtjit.frontend.source import definition_of
+from simtjit.frontend.vocabulary import Form, call_builtin
+from simtjit.ir.nodes import Threads
+from simtjit.ops import OPS, Intrinsic, Visibility
+from simtjit.ops.threads import MAX_THREADS
+from simtjit.semantics import indexing
+from simtjit.semantics.values import ArrayView, Scalar, describe, is_scalar, named_dtype
+from simtjit.vendor_errors import (
+    DynamicShapeUnsupported,
+    InvalidArgument,
+    InvalidOperation,
+    InvalidShape,
+    InvalidType,
+    InvalidVal,
+    NotSupported,
+    OutOfRange,
+)
+
+_LIBRARIES = ("numpy", "torch", "scipy", "numba", "ml_dtypes", "simtjit")
+_STANDARD_LIBRARY = (sysconfig.get_path("stdlib"), "<frozen ")
+
+Arguments = dict[str, Any]
+
+
+class Calls(Expressions):
+    def execute(self, statements: list[ast.stmt]) -> None:
+        raise NotImplementedError
+
+    def visit_Call(self, node: ast.Call) -> Any:
+        callee = self.evaluate(node.func)
+        if any(each.arg is None for each in node.keywords) or (
+            self.site.strict and any(isinstance(each, ast.Starred) for each in node.args)
+        ):
+            raise Refusal(InvalidArgument, "this call cannot use `*` or `**`", "write the arguments out")
+        if isinstance(callee, Intrinsic):
+            return self._call_operation(callee, node)
+        args, kwargs = self.evaluate_all(node.args), self._keywords(node.keywords)
+        if isinstance(callee, Form):
+            return self._call_form(callee, args, kwargs)
+        if isinstance(callee, Launch):
+            return self._launch(callee, args, kwargs)
+        if isinstance(callee, Marked):
+            return self._call_helper(callee, args, kwargs)
+        if isinstance(callee, MethodType) and _is_users_function(callee.__func__):
+            callee, args = callee.__func__, [callee.__self__, *args]
+        if _is_users_function(callee):
+            return self._call_plain(callee, args, kwargs)
+        if not self.site.strict and callee not in (int, float, bool) and (dtype := named_dtype(callee)):
+            if len(args) != 1 or kwargs:
+                raise Refusal(InvalidArgument, f"a conversion to {dtype} takes one value")
+            return OPS["cast"].call(self.site, args[0], dtype)
+        return call_builtin(self.site, callee, args, kwargs)
+
+    def _keywords(self, keywords: list[ast.keyword]) -> Arguments:
+        return {each.arg or "": self.evaluate(each.value) for each in keywords}
+
+    def _call_operation(self, callee: Intrinsic, node: ast.Call) -> Any:
+        name = callee.__name__
+        if not self.site.simt:
+            raise Refusal(InvalidOperation, f"`simt.{name}` is for SIMT code", "move it into a SIMT function")
+        if self.site.strict and (callee.op.visibility is not Visibility.VENDOR or not _is_spelled_in_full(node.func)):
+            advice = f"write `pl.simt.{callee.op.name}(...)`" if callee.op.visibility is Visibility.VENDOR else ""
+            raise Refusal(NotSupported, f"strict code cannot call `{ast.unparse(node.func)}`", advice)
+        positional, keywords = node.args, node.keywords
+        first = next(iter(callee.__signature__.parameters), None)
+        if not positional and callee.op.takes_element:
+            positional = [each.value for each in keywords if each.arg == first]
+            keywords = [each for each in keywords if each.arg != first]
+        if callee.op.takes_element and positional and isinstance(positional[0], ast.Subscript):
+            args = [*self._element(positional[0]), *self.evaluate_all(positional[1:])]
+        else:
+            args = self.evaluate_all(positional)
+        bound = _bind(name, callee.__signature__, args, self._keywords(keywords))
+        bound.apply_defaults()
+        return callee.op.call(self.site, *bound.args, **bound.kwargs)
+
+    def _element(self, node: ast.Subscript) -> list[Any]:
+        """Return `a[i]` as the array and its indices, without loading it. Any other subscript is evaluated."""
+        owner = self.evaluate(node.value)
+        if not isinstance(owner, ArrayView):
+            return [self.subscript(owner, node)]
+        indices = self.indices(node)
+        return [owner, indices] if len(indices) == len(owner.shape) else [indexing.read(self.site, owner, indices)]
+
+    def _call_form(self, form: Form, args: list[Any], kwargs: Arguments) -> Any:
+        if form.outer_only and self.site.simt:
+            raise Refusal(NotSupported, f"SIMT code cannot call `pl.{form.name}`", "use `pl.simt`")
+        _bind(f"pl.{form.name}", inspect.signature(form.call), [self.site, *args], kwargs)
+        return form.call(self.site, *args, **kwargs)
+
+    def _call_plain(self, function: FunctionType, args: list[Any], kwargs: Arguments) -> Any:
+        signature, strict = inspect.signature(function, follow_wrapped=False), self.site.strict
+        kinds = {each.kind for each in signature.parameters.values()}
+        if inspect.Parameter.VAR_KEYWORD in kinds or (strict and inspect.Parameter.VAR_POSITIONAL in kinds):
+            raise Refusal(NotSupported, f"`{function.__name__}` cannot be inlined", "give it only named parameters")
+        if strict and kwargs:
+            raise Refusal(InvalidArgument, f"`{function.__name__}` takes only positional arguments in strict code")
+        bound = _bind(function.__name__, signature, args, kwargs)
+        given = set(bound.arguments)
+        bound.apply_defaults()
+        arguments = {name: item if name in given else adopt(item, strict) for name, item in bound.arguments.items()}
+        result = self._inline(function, arguments, strict, InvalidOperation, lambda item: item)
+        if strict and isinstance(result, Unusable):
+            raise Refusal(InvalidType, f"the result of `{function.__name__}` {result.reason}", result.advice)
+        return result
+
+    def _call_helper(self, helper: Marked, args: list[Any], kwargs: Arguments) -> Any:
+        if helper.role is Role.SIMD:
+            category = InvalidOperation if self.site.simt else NotSupported
+            raise Refusal(category, f"`{helper.name}` is a SIMD function, which simtjit does not run")
+        if not self.site.simt:
+            advice = f"give it `max_threads`, and launch it as `{helper.name}[threads](...)`"
+            raise Refusal(InvalidOperation, f"an outer kernel cannot call `{helper.name}` plainly", advice)
+        if helper.role is not Role.HELPER:
+            advice = "move the shared code into a plain function"
+            raise Refusal(InvalidVal, f"`{helper.name}` is {helper.role.value}, and cannot be called", advice)
+
+        def returned(item: Any) -> Any:
+            if item is None:
+                if isinstance(helper.annotation("return"), DType):
+                    raise Refusal(InvalidArgument, f"`{helper.name}` is annotated to return a value, but returns none")
+                return None
+            if not is_scalar(item):
+                raise Refusal(InvalidVal, f"a helper function returns one scalar, not {describe(item)}")
+            helper.check_family("return", item)
+            return Scalar.of(self.site.value(item))
+
+        result = self._inline(helper.function, self._simt_arguments(helper, args, kwargs), True, NotSupported, returned)
+        if isinstance(result, Unusable):
+            raise Refusal(InvalidType, f"the result of `{helper.name}` {result.reason}", result.advice)
+        return result
+
+    def _simt_arguments(self, function: Marked, args: list[Any], kwargs: Arguments) -> Arguments:
+        function.check_parameters()
+        arguments = dict(_bind(function.name, function.signature, args, kwargs).arguments)
+        for name, item in arguments.items():
+            if is_scalar(item):
+                arguments[name] = Scalar.of(self.site.value(item))
+            elif not isinstance(item, ArrayView):
+                category = NotSupported if isinstance(item, DType) else InvalidVal
+                raise Refusal(
+                    category, f"`{name}` of `{function.name}` must be a scalar or a Tensor, not {describe(item)}"
+                )
+            function.check_family(name, item)
+        return arguments
+
+    def _inline(
+        self,
+        function: FunctionType,
+        arguments: Arguments,
+        strict: bool,
+        on_recursion: type[Any],
+        returned: Callable[[Any], Any],
+    ) -> Any:
+        # Closures of one `def` may call each other, so only the same function object counts.
+        if any(frame.function is function for frame in self.frames):
+            raise Refusal(on_recursion, f"`{function.__name__}` calls itself", "kernels have no recursion: use a loop")
+        join = Join(self.site)
+
+        def leave(item: Any) -> None:
+            join.arrive({RESULT: self.binding(returned(item))})
+
+        frame = Frame(function, definition_of(function), self.builder.position, leave)
+        with self.entered(frame, strict, self.site.simt):
+            with self.builder.inside(join.block.body):
+                self._run(arguments)
+            merged = join.close()
+        if not merged:
+            raise Refusal(NotSupported, f"`{function.__name__}` never returns", "give its loop a way out")
+        return merged[RESULT].item
+
+    def _run(self, arguments: Arguments) -> None:
+        frame, call = self.frame, self.builder.position
+        node = frame.definition.node
+        self.builder.position = frame.definition.position(node, frame.caller)
+        try:
+            for name, item in arguments.items():
+                self.bind(name, item)
+            if isinstance(node, ast.Lambda):
+                frame.leave(self.evaluate(node.body))
+            else:
+                self.execute(node.body)
+            if self.builder.reachable:
+                frame.leave(None)
+        except Refusal as refusal:
+            raise self.error(refusal) from None
+        finally:
+            self.builder.position = call
+
+    def run_kernel(self, function: Marked, arguments: Arguments, target: Any) -> None:
+        """Translate the body of a function that returns nothing. `return` jumps to `target`."""
+
+        def leave(item: Any) -> None:
+            if item is not None:
+                raise Refusal(NotSupported, "a kernel returns nothing", "store the result in an array argument")
+            self.builder.jump(target)
+
+        if function.strict and isinstance(function.annotation("return"), DType):
+            raise Refusal(NotSupported, f"`{function.name}` returns nothing", "remove the return annotation")
+        caller = self.builder.position if self.frames else None
+        frame = Frame(function.function, definition_of(function.function), caller, leave, function.surroundings)
+        with self.entered(frame, function.strict, isinstance(target, Threads)):
+            self._run(arguments)
+
+    def run_threads(self, function: Marked, arguments: Arguments, shape: tuple[int, int, int] | None) -> None:
+        threads = Threads(self.builder.position, shape, function.max_threads)
+        with self.builder.inside(threads.body):
+            self.run_kernel(function, arguments, threads)
+        self.builder.region.statements.append(threads)
+
+    def _launch(self, launch: Launch, args: list[Any], kwargs: Arguments) -> None:
+        function, sizes = launch.function, launch.sizes
+        if self.site.simt:
+            raise Refusal(NotSupported, "SIMT code cannot launch a kernel", "launch it from the host")
+        if function.role is not Role.ENTRY:
+            advice = 'decorate it with `@pl.vector_function(mode="simt", max_threads=N)`'
+            raise Refusal(
+                InvalidVal, f"`{function.name}` is {function.role.value}, and cannot be launched here", advice
+            )
+        if not self.in_vector_section:
+            raise Refusal(InvalidOperation, "a SIMT launch needs a section", "put it under `with pl.section_vector():`")
+        if not 1 <= len(sizes) <= 3 or not all(type(size) is int and 1 <= size <= MAX_THREADS for size in sizes):
+            raise Refusal(InvalidShape, f"a launch takes one to three constant integers from 1 to {MAX_THREADS}")
+        if math.prod(sizes) > function.max_threads:
+            problem = f"{math.prod(sizes)} threads are more than `{function.name}` allows"
+            raise Refusal(OutOfRange, problem, f"its `max_threads` is {function.max_threads}")
+        arguments = self._simt_arguments(function, args, kwargs)
+        for name, item in arguments.items():
+            if isinstance(item, ArrayView) and not all(isinstance(size, int) for size in item.shape):
+                advice = "annotate the axis as `pl.STATIC`, or with its size"
+                raise Refusal(DynamicShapeUnsupported, f"`{name}` of `{function.name}` needs a static shape", advice)
+        skipped, self.site.skipped = self.site.skipped, None
+        self.run_threads(function, arguments, (*sizes, 1, 1)[:3])
+        self.site.skipped = skipped
+
+
+def _bind(name: str, signature: inspect.Signature, args: list[Any], kwargs: Arguments) -> inspect.BoundArguments:
+    try:
+        return signature.bind(*args, **kwargs)
+    except TypeError as error:
+        parameters = ", ".join(each for each in signature.parameters if each != "site")
+        raise Refusal(InvalidArgument, f"in this call of `{name}`: {error}", f"it takes ({parameters})") from None
+
+
+def _is_spelled_in_full(callee: ast.expr) -> bool:
+    return isinstance(callee, ast.Attribute) and isinstance(callee.value, ast.Attribute) and callee.value.attr == "simt"
+
+
+def _is_users_function(callee: Any) -> bool:
+    if not isinstance(callee, FunctionType) or (callee.__module__ or "").partition(".")[0] in _LIBRARIES:
+        return False
+    filename = callee.__code__.co_filename
+    return "site-packages" in filename or not filename.startswith(_STANDARD_LIBRARY)

@@ -1,0 +1,163 @@
+"""The translator's state: the function being read, its names, and the position that errors are given."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import itertools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any
+
+from simtjit.dtypes import DType
+from simtjit.errors import CompileError, Position, Refusal
+from simtjit.frontend.merge import Binding, Bindings, Join, Unusable
+from simtjit.frontend.outside import MISSING, Outside, adopt
+from simtjit.frontend.source import Definition
+from simtjit.ir.nodes import Constant, Space
+from simtjit.semantics.site import Site
+from simtjit.semantics.values import ArrayView, Scalar, is_scalar
+from simtjit.vendor_errors import InvalidType, NameNotFound, NotSupported
+
+MAX_NODES = 400_000
+RESULT = "<result>"  # the binding that carries a function's or a conditional's value through a `Join`
+
+
+@dataclass
+class Frame:
+    """One function being inlined."""
+
+    function: FunctionType
+    definition: Definition
+    caller: Position | None
+    leave: Callable[[Any], None]  # what `return` does with its value
+    surroundings: dict[str, Any] = field(default_factory=dict)  # names that only annotations use
+    bindings: Bindings = field(default_factory=dict)
+    declared: dict[str, DType] = field(default_factory=dict)
+    loops: list[tuple[Join, Join]] = field(default_factory=list)  # where `break` and `continue` go
+    loop_names: frozenset[str] = frozenset()  # names that the enclosing relaxed loops assign
+    postponed: CompileError | None = None
+
+
+class NotYetTyped(Exception):
+    """A loop reads a name that only a later line of it sets. Its next translation will know the dtype."""
+
+    def __init__(self, error: CompileError) -> None:
+        self.error = error
+
+
+class Context:
+    def __init__(self, site: Site) -> None:
+        self.site, self.builder = site, site.builder
+        self.outside = Outside()
+        self.frames: list[Frame] = []
+        self.variables: dict[tuple[Position, str], Any] = {}  # for `inspect`
+        self.in_vector_section = False
+        self._orders, self._visits = itertools.count(), itertools.count()
+
+    @property
+    def frame(self) -> Frame:
+        return self.frames[-1]
+
+    def visit(self, node: ast.stmt | ast.expr) -> Any:
+        """Translate one node. Whatever it emits or refuses gets the node's position."""
+        outer, self.builder.position = self.builder.position, self.frame.definition.position(node, self.frame.caller)
+        try:
+            if next(self._visits) > MAX_NODES:
+                raise Refusal(NotSupported, "the kernel is too large once inlined", "use `range` loops, not tuples")
+            return getattr(self, f"visit_{type(node).__name__}", self.refuse)(node)
+        except Refusal as refusal:
+            raise self.error(refusal) from None
+        finally:
+            self.builder.position = outer
+
+    def error(self, refusal: Refusal) -> CompileError:
+        return refusal.compile_error(self.builder.position, self.site.strict)
+
+    def refuse(self, node: ast.AST) -> Any:
+        what, advice = _UNSUPPORTED.get(type(node).__name__, ("this construct", "do it outside the kernel"))
+        raise Refusal(InvalidType, f"a kernel cannot contain {what}", advice)
+
+    def evaluate(self, node: ast.expr) -> Any:
+        item = self.visit(node)
+        if isinstance(item, Unusable):
+            position = self.frame.definition.position(node, self.frame.caller)
+            refusal = Refusal(InvalidType, f"this value {item.reason}", item.advice)
+            raise refusal.compile_error(position, self.site.strict)
+        return item
+
+    @contextmanager
+    def entered(self, frame: Frame, strict: bool, simt: bool) -> Iterator[None]:
+        level = self.site.strict, self.site.simt
+        self.frames.append(frame)
+        self.site.strict, self.site.simt = strict, simt
+        try:
+            yield
+        finally:
+            self.frames.pop()
+            self.site.strict, self.site.simt = level
+
+    def binding(self, item: Any) -> Binding:
+        return Binding(item, next(self._orders))
+
+    def bind(self, name: str, item: Any) -> None:
+        if name in self.frame.declared and not isinstance(item, Unusable):
+            item = Scalar.of(self.site.stored(item, self.frame.declared[name]))
+        if isinstance(item, Scalar) and not item.value.name and not isinstance(item.value, Constant):
+            item.value.name = name
+        elif isinstance(item, ArrayView) and item.memory.space is not Space.GLOBAL:
+            is_unnamed = item.memory.name == f"{item.memory.space.value}_array"
+            item.memory.name = name if is_unnamed else item.memory.name
+        if is_scalar(item) or isinstance(item, ArrayView):
+            self.variables[self.builder.position, name] = item
+        self.frame.bindings[name] = self.binding(item)
+
+    def lookup(self, name: str) -> Any:
+        frame, strict = self.frame, self.site.strict
+        if name in frame.bindings:
+            item = frame.bindings[name].item
+            if isinstance(item, Unusable):
+                raise Refusal(NameNotFound, f"`{name}` {item.reason}", item.advice)
+            return item
+        code = frame.function.__code__
+        is_local = name in code.co_varnames or name in code.co_cellvars
+        found = MISSING if is_local and not strict else self.outside.name(frame.function, name)
+        if found is MISSING and not is_local:
+            found = frame.surroundings.get(name, MISSING)
+        if found is not MISSING:
+            return adopt(found, strict)
+        if is_local:
+            advice = "set it before the loop or branch" if strict else "give it a value before this line"
+            refusal = Refusal(NameNotFound, f"`{name}` has no value here", advice)
+            raise NotYetTyped(self.error(refusal)) if name in frame.loop_names else refusal
+        advice = suggestion(name, [*frame.bindings, *frame.function.__globals__]) or "define it, or pass it in"
+        raise Refusal(NameNotFound, f"`{name}` is not defined", advice)
+
+
+def suggestion(name: str, candidates: list[str]) -> str:
+    close = difflib.get_close_matches(name, candidates, 1)
+    return f"did you mean `{close[0]}`?" if close else ""
+
+
+_MOVE_OUT = "define it outside the kernel; plain functions are inlined"
+_UNSUPPORTED = {
+    "Try": ("`try`", "test the condition with `if`"),
+    "TryStar": ("`try`", "test the condition with `if`"),
+    "Raise": ("`raise`", "use `assert` in a relaxed kernel, or store a flag"),
+    "Assert": ("`assert` in strict code", "store a flag and check it on the host"),
+    "Delete": ("`del`", "remove the statement"),
+    "Import": ("`import`", "import at the top of the file"),
+    "ImportFrom": ("`import`", "import at the top of the file"),
+    "Global": ("`global`", "globals are constants here; write results to an array"),
+    "Nonlocal": ("`nonlocal`", "closure variables are constants here; write results to an array"),
+    "FunctionDef": ("a nested `def`", _MOVE_OUT),
+    "Lambda": ("`lambda`", _MOVE_OUT),
+    "ClassDef": ("`class`", "define it outside the kernel"),
+    "Match": ("`match`", "use `if` and `elif`"),
+    "NamedExpr": ("`:=`", "assign on a line of its own"),
+    "Yield": ("`yield`", "write results to an array"),
+    "Starred": ("`*` here", "write the items out"),
+    "Slice": ("a slice", "index single elements"),
+}

@@ -1,0 +1,146 @@
+"""Decorated functions, and the annotations of strict ones."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+import numbers
+import sys
+from dataclasses import dataclass
+from types import FunctionType, ModuleType
+from typing import Any
+
+from simtjit.dtypes import DType
+from simtjit.errors import Refusal
+from simtjit.frontend.source import first_line, remember_text
+from simtjit.ops.threads import MAX_THREADS
+from simtjit.semantics.values import ArrayView, describe, dtype_of, is_scalar
+from simtjit.vendor_errors import InvalidType, InvalidVal, NameNotFound, NotSupported, OutOfRange
+
+
+class Role(enum.Enum):
+    RELAXED = "a kernel"  # @simtjit.kernel
+    ENTRY = "an entry"  # @pl.vector_function(mode="simt", max_threads=N)
+    HELPER = "a helper function"  # @pl.vector_function(mode="simt")
+    STANDALONE = "a standalone kernel"  # @pl.jit(mode="simt")
+    OUTER = "an outer kernel"  # @pl.jit
+    SIMD = "a SIMD function"  # @pl.vector_function
+
+
+class Extent(enum.Enum):
+    """A Tensor axis whose size the annotation leaves open."""
+
+    DYNAMIC = enum.auto()  # read at run time
+    STATIC = enum.auto()  # a constant: each size compiles again
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """The annotation `pl.Tensor[[d0, d1, ...], dtype]`."""
+
+    shape: Any
+    dtype: Any
+
+    def __init__(self, shape: Any = (...,), dtype: Any = None, *_ignored: Any) -> None:
+        object.__setattr__(self, "shape", shape)
+        object.__setattr__(self, "dtype", dtype)
+
+    def __class_getitem__(cls, arguments: Any) -> Tensor:
+        return cls(*arguments) if isinstance(arguments, tuple) else cls(arguments)
+
+
+class Marked:
+    """A function under one of the decorators. Nothing in its body is checked until a launch needs it."""
+
+    def __init__(self, function: Any, role: Role, max_threads: Any) -> None:
+        if not isinstance(function, FunctionType):
+            raise TypeError(f"the decorator needs a function, not {function!r}; give its options by keyword")
+        self.function, self.role = function, role
+        self.strict = role is not Role.RELAXED
+        self.signature = inspect.signature(function, follow_wrapped=False)
+        self.surroundings = _constants_around(function)
+        remember_text(function)
+        self.position = first_line(function)
+        self.max_threads = 1
+        for name in ("__name__", "__qualname__", "__module__", "__doc__"):
+            setattr(self, name, getattr(function, name))
+        if role in (Role.RELAXED, Role.ENTRY, Role.STANDALONE):
+            try:
+                self.max_threads = _checked_max_threads(max_threads)
+            except Refusal as refusal:
+                raise refusal.compile_error(self.position, self.strict) from None
+
+    @property
+    def name(self) -> str:
+        return self.function.__name__
+
+    def annotation(self, name: str) -> Any:
+        """Return the evaluated annotation of a parameter or of "return"; None if there is none."""
+        found = self.function.__annotations__.get(name)
+        try:
+            return eval(found, self.function.__globals__, self.surroundings) if isinstance(found, str) else found
+        except Exception as error:
+            raise Refusal(NameNotFound, f"cannot evaluate the annotation of `{name}`: {error}") from None
+
+    def check_parameters(self) -> None:
+        """Refuse the kinds of parameter that strict SIMT functions may not have."""
+        for each in self.signature.parameters.values():
+            if each.kind is not each.POSITIONAL_OR_KEYWORD or each.default is not each.empty:
+                raise Refusal(NotSupported, f"`{each}` of `{self.name}` must be a plain parameter with no default")
+
+    def check_family(self, name: str, item: Any) -> None:
+        """Annotations of entries and helper functions never convert: only integer, float, BOOL or Tensor counts."""
+        wanted = self.annotation(name)
+        if isinstance(wanted, Tensor) or wanted is Tensor:
+            matches, expected = isinstance(item, ArrayView), "a Tensor"
+        elif isinstance(wanted, DType):
+            matches, expected = is_scalar(item) and _family(dtype_of(item)) == _family(wanted), _family(wanted)
+        else:
+            return
+        if not matches:
+            problem = f"`{name}` of `{self.name}` is annotated as {expected}, but is {describe(item)}"
+            raise Refusal(InvalidVal, problem, "convert the value, or change the annotation")
+
+
+def _family(dtype: DType) -> str:
+    return "an integer" if dtype.integer else "a float" if dtype.floating else f"a {dtype}"
+
+
+def _checked_max_threads(given: Any) -> int:
+    if not isinstance(given, numbers.Integral) or isinstance(given, bool):
+        raise Refusal(InvalidVal, f"`max_threads` must be an integer, not {given!r}", "write `max_threads=256`")
+    if not 1 <= int(given) <= MAX_THREADS:
+        raise Refusal(OutOfRange, f"`max_threads` must be from 1 to {MAX_THREADS}, not {given}")
+    return int(given)
+
+
+def _constants_around(function: FunctionType) -> dict[str, Any]:
+    """Return the sizes, dtypes and modules of the enclosing function. Postponed annotations get no closure."""
+    frame: Any = sys._getframe(1)
+    while frame is not None and not any(each is function.__code__ for each in frame.f_code.co_consts):
+        frame = frame.f_back
+    if frame is None or frame.f_locals is function.__globals__:
+        return {}
+    return {name: item for name, item in frame.f_locals.items() if _may_annotate(item)}
+
+
+def _may_annotate(item: Any) -> bool:
+    if isinstance(item, (tuple, list)):
+        return len(item) <= 32 and all(isinstance(each, (numbers.Integral, Extent)) for each in item)
+    is_numpy_dtype = type(item).__module__ == "numpy.dtypes"
+    return is_numpy_dtype or isinstance(item, (numbers.Integral, type, ModuleType, DType, Extent, Tensor))
+
+
+def expect_kernel_annotation(function: Marked, name: str) -> DType | Tensor:
+    """Return the annotation that every parameter of a `pl.jit` kernel must have."""
+    wanted = function.annotation(name)
+    if isinstance(wanted, DType):
+        return wanted
+    if isinstance(wanted, Tensor) and isinstance(wanted.dtype, DType) and isinstance(wanted.shape, (list, tuple)):
+        sizes = wanted.shape[:-1] if wanted.shape and wanted.shape[-1] is ... else wanted.shape
+        if function.role is Role.STANDALONE and Extent.DYNAMIC in sizes:
+            raise Refusal(InvalidType, f"`{name}` of a standalone kernel needs a static shape", "use `pl.STATIC`")
+        if all(isinstance(size, (numbers.Integral, Extent)) for size in sizes):
+            return wanted
+    advice = "write a dtype such as `pl.DT_INT32`, or `pl.Tensor[[rows, columns], pl.DT_FP32]`"
+    raise Refusal(InvalidType, f"the parameter `{name}` of `{function.name}` has no usable annotation", advice)

@@ -1,0 +1,179 @@
+"""How the values of names meet where paths join.
+
+A *layout* has the structure of a value, with a `Slot` wherever the paths may bring different scalars.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from simtjit.dtypes import HALF2, INT64, DType
+from simtjit.frontend.outside import MISSING, rebuilt
+from simtjit.ir.nodes import Block, Constant, Jump, Region, Value, constant
+from simtjit.semantics.promotion import common
+from simtjit.semantics.site import Site
+from simtjit.semantics.values import ArrayView, Scalar, describe, dtype_of, is_scalar
+
+
+@dataclass(frozen=True)
+class Binding:
+    item: Any
+    order: int  # when it was assigned: at equal width, the earlier dtype wins
+
+
+Bindings = dict[str, Binding]
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """What a name holds after paths that disagree. Only reading it is an error."""
+
+    reason: str
+    advice: str
+
+
+@dataclass(frozen=True)
+class Slot:
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class RowSlot:
+    """A row of one array, at an offset that may differ."""
+
+    view: ArrayView
+
+
+UNSET = Unusable("is not set on every path that leads here", "give it a value before the branch or loop")
+
+
+def is_same(first: Any, second: Any) -> bool:
+    if first is second or type(first) is not type(second):
+        return first is second
+    if isinstance(first, tuple):
+        return len(first) == len(second) and all(map(is_same, first, second))
+    if isinstance(first, float):
+        return first.hex() == second.hex()
+    return isinstance(first, (int, str, Scalar, ArrayView, Slot, RowSlot, Unusable)) and first == second
+
+
+def unify(first: Any, second: Any, strict: bool) -> Any:
+    """Return a layout that holds either of two values or layouts."""
+    if is_same(first, second) or isinstance(first, Unusable):
+        return first
+    if isinstance(second, Unusable):
+        return second
+    if all(isinstance(each, Slot) or is_scalar(each) for each in (first, second)):
+        a, b = (each.dtype if isinstance(each, Slot) else dtype_of(each) for each in (first, second))
+        if a is b or not (strict or HALF2 in (a, b)):
+            return Slot(common(a, b))
+        return Unusable(f"is {a} on one path and {b} on another", "convert one with `simt.cast`; a literal is 64-bit")
+    if isinstance(first, tuple) and isinstance(second, tuple) and len(first) == len(second):
+        parts = [unify(a, b, strict) for a, b in zip(first, second, strict=True)]
+        return next((part for part in parts if isinstance(part, Unusable)), None) or rebuilt(first, parts)
+    if _row_slot(first) is not None and _row_slot(first) == _row_slot(second):
+        return _row_slot(first)
+    advice = "only numbers can differ between paths; to alternate buffers, index one array by a leading axis"
+    return Unusable(f"is {_describe(first)} on one path and {_describe(second)} on another", advice)
+
+
+def _row_slot(item: Any) -> RowSlot | None:
+    if isinstance(item, ArrayView):
+        return RowSlot(replace(item, offset=None))
+    return item if isinstance(item, RowSlot) else None
+
+
+def _describe(layout: Any) -> str:
+    if isinstance(layout, Slot):
+        return f"a run-time {layout.dtype}"
+    return describe(layout.view if isinstance(layout, RowSlot) else layout)
+
+
+def loosen(item: Any, stays: Callable[[Value | None], bool]) -> Any:
+    """Return a layout with a slot for each scalar that may not stay as it is. `stays` gets None for a literal."""
+    if isinstance(item, tuple):
+        return rebuilt(item, [loosen(each, stays) for each in item])
+    if is_scalar(item) and not stays(item.value if isinstance(item, Scalar) else None):
+        return Slot(dtype_of(item))
+    if isinstance(item, ArrayView) and item.offset is not None and not stays(item.offset):
+        return _row_slot(item)
+    return item
+
+
+def if_maybe_unset(layout: Any) -> Any:
+    """Return the layout of a name that some lanes may not have set. A scalar then holds poison; a row cannot."""
+    if isinstance(layout, tuple):
+        return UNSET if any(if_maybe_unset(each) is UNSET for each in layout) else layout
+    return UNSET if isinstance(layout, RowSlot) else layout
+
+
+def flatten(site: Site, layout: Any, item: Any) -> list[Value]:
+    """Return the values that `item` puts in the layout's slots."""
+    if isinstance(layout, Slot):
+        return [Constant(layout.dtype, layout.dtype.poison) if item is MISSING else site.convert(item, layout.dtype)]
+    if isinstance(layout, RowSlot):
+        return [item.offset or constant(0, INT64)]
+    if not isinstance(layout, tuple):
+        return []
+    items = [MISSING] * len(layout) if item is MISSING else item
+    return [value for part, each in zip(layout, items, strict=True) for value in flatten(site, part, each)]
+
+
+def instantiate(layout: Any, name: str, values: list[Value]) -> Any:
+    """Return an item with a new value in each slot, and append those to `values`."""
+    if isinstance(layout, Slot):
+        values.append(Value(layout.dtype, name))
+        return Scalar.of(values[-1])
+    if isinstance(layout, RowSlot):
+        values.append(Value(INT64, name))
+        return replace(layout.view, offset=values[-1])
+    return (
+        rebuilt(layout, [instantiate(each, name, values) for each in layout]) if isinstance(layout, tuple) else layout
+    )
+
+
+class Join:
+    """A `Block` under construction, with the bindings that each path brings to its end."""
+
+    def __init__(self, site: Site, allows_unset: bool = False) -> None:
+        self.site, self.block, self.allows_unset = site, Block(), allows_unset
+        self._opened = Value(INT64).serial
+        self._arrivals: list[tuple[Region, Jump, Bindings]] = []
+
+    def arrive(self, bindings: Bindings) -> None:
+        builder = self.site.builder
+        if builder.reachable:
+            self._arrivals.append((builder.region, builder.jump(self.block), dict(bindings)))
+
+    def close(self) -> Bindings:
+        """Append the block to the current region, and return the bindings after it."""
+        if len(self._arrivals) == 1 and self._arrivals[0][0] is self.block.body:
+            merged = self._arrivals[0][2]
+        else:
+            merged = {name: self._merge(name) for name in dict.fromkeys(self._names())}
+        self.site.builder.close(self.block, [jump for _, jump, _ in self._arrivals])
+        return merged
+
+    def _names(self) -> Iterator[str]:
+        return (name for _, _, bindings in self._arrivals for name in bindings)
+
+    def _is_outside(self, value: Value | None) -> bool:
+        return value is None or isinstance(value, Constant) or value.serial < self._opened
+
+    def _merge(self, name: str) -> Binding:
+        present = sorted((each[name] for _, _, each in self._arrivals if name in each), key=lambda each: each.order)
+        layout = functools.reduce(lambda a, b: unify(a, b, self.site.strict), (each.item for each in present))
+        if len(present) == len(self._arrivals):
+            layout = loosen(layout, self._is_outside)
+        else:
+            layout = if_maybe_unset(loosen(layout, lambda _: False)) if self.allows_unset else UNSET
+        count = len(self.block.values)
+        item = instantiate(layout, name if name.isidentifier() else "", self.block.values)
+        if len(self.block.values) > count:
+            for region, jump, bindings in self._arrivals:
+                with self.site.builder.inside(region):
+                    jump.operands += flatten(self.site, layout, bindings[name].item if name in bindings else MISSING)
+        return Binding(item, present[0].order)

@@ -1,0 +1,128 @@
+"""Finds the syntax tree of a function, and makes sure that it is the text that was imported."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import linecache
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from types import CodeType, FrameType, FunctionType
+from typing import Any
+
+from simtjit.errors import Position, Refusal
+from simtjit.vendor_errors import NotSupported
+
+FunctionNode = ast.FunctionDef | ast.Lambda
+
+_texts_seen: dict[str, dict[str, None]] = {}
+
+
+@dataclass(frozen=True)
+class Definition:
+    node: FunctionNode
+    filename: str
+    lines: list[str]
+    name: str
+
+    def position(self, node: ast.stmt | ast.expr | ast.arg, caller: Position | None = None) -> Position:
+        text = self.lines[node.lineno - 1]
+        column = node.col_offset if text.isascii() else len(text.encode()[: node.col_offset].decode(errors="ignore"))
+        return Position(self.filename, node.lineno, column, text, self.name, caller)
+
+
+def remember_text(function: FunctionType) -> None:
+    """Keep the file's text as it is now, so that a later edit cannot change what a kernel means."""
+    filename = function.__code__.co_filename
+    linecache.checkcache(filename)
+    text = "".join(linecache.getlines(filename, function.__globals__))
+    if text:
+        _texts_seen.setdefault(filename, {})[text] = None
+
+
+def first_line(function: FunctionType) -> Position:
+    """Return a position for the function that does not need its source."""
+    return _whole_line(function.__code__, function.__code__.co_firstlineno)
+
+
+def caller_position() -> Position | None:
+    """Return the innermost line now running that is not simtjit's own."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "simtjit":
+        frame = frame.f_back
+    return frame and _whole_line(frame.f_code, frame.f_lineno)
+
+
+def _whole_line(code: CodeType, lineno: int) -> Position:
+    text = linecache.getline(code.co_filename, lineno).rstrip("\n")
+    return Position(code.co_filename, lineno, len(text) - len(text.lstrip()), text, code.co_name)
+
+
+def definition_of(function: FunctionType) -> Definition:
+    code = function.__code__
+    remember_text(function)
+    texts = list(_texts_seen.get(code.co_filename, ()))
+    if not texts:
+        advice = "define it in a file or a notebook cell: `exec`, `python -c` and the plain prompt keep no source"
+        raise Refusal(NotSupported, f"the source of `{code.co_name}` is not available", advice)
+    # A notebook compiles a cell piece by piece, to other bytecode; but its text cannot go stale.
+    is_cell = code.co_filename.startswith("<") or linecache.cache.get(code.co_filename, (0, 0))[1:2] == (None,)
+    key = (code.co_name, code.co_firstlineno)
+    for text in reversed(texts):
+        nodes, codes, lines = _index(text)
+        if key in nodes and (is_cell or any(_is_same_code(fresh, code) for fresh in codes.get(key, ()))):
+            if len(nodes[key]) > 1:
+                raise Refusal(NotSupported, "several lambdas share this line", "give each its own line, or use `def`")
+            return Definition(nodes[key][0], code.co_filename, lines, code.co_name)
+    problem = f"{os.path.basename(code.co_filename)} has changed since `{code.co_name}` was imported"
+    raise Refusal(NotSupported, problem, "import the module again, or restart Python")
+
+
+Key = tuple[str, int]
+
+
+@functools.lru_cache(maxsize=64)
+def _index(text: str) -> tuple[dict[Key, list[FunctionNode]], dict[Key, list[CodeType]], list[str]]:
+    nodes: dict[Key, list[FunctionNode]] = {}
+    codes: dict[Key, list[CodeType]] = {}
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # Python has already warned about this file
+            tree = ast.parse(text)
+            module = compile(tree, "<kernel>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    except (SyntaxError, ValueError):
+        return nodes, codes, []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
+            nodes.setdefault((node.name, min(each.lineno for each in [node, *node.decorator_list])), []).append(node)
+        elif isinstance(node, ast.Lambda):
+            nodes.setdefault(("<lambda>", node.lineno), []).append(node)
+    for code in _nested(module):
+        codes.setdefault((code.co_name, code.co_firstlineno), []).append(code)
+    return nodes, codes, text.split("\n")
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for each in code.co_consts:
+        if isinstance(each, CodeType):
+            yield from _nested(each)
+
+
+def _is_same_code(fresh: CodeType, running: CodeType) -> bool:
+    if any(name.startswith("@py") for name in (*running.co_names, *running.co_varnames)):
+        # pytest has rewritten an `assert`, which adds names and changes the bytecode.
+        return set(fresh.co_varnames) <= set(running.co_varnames)
+    return _fingerprint(fresh) == _fingerprint(running)
+
+
+def _fingerprint(code: CodeType) -> tuple[Any, ...]:
+    constants = [_fingerprint(each) if isinstance(each, CodeType) else _spelling(each) for each in code.co_consts]
+    return code.co_code, code.co_names, code.co_varnames, code.co_freevars, constants
+
+
+def _spelling(constant: Any) -> Any:
+    return constant if isinstance(constant, frozenset) or type(constant) is int else repr(constant)

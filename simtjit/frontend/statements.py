@@ -1,0 +1,159 @@
+"""Statements other than loops."""
+
+from __future__ import annotations
+
+import ast
+from typing import Any
+
+from simtjit.dtypes import BOOL
+from simtjit.errors import Refusal
+from simtjit.frontend.calls import Calls
+from simtjit.frontend.context import NotYetTyped
+from simtjit.frontend.merge import Join
+from simtjit.frontend.vocabulary import VectorSection
+from simtjit.ir.nodes import Jump, Region, Threads, Value
+from simtjit.ops.checks import MAX_DETAILS
+from simtjit.semantics import indexing
+from simtjit.semantics.values import ArrayView, describe, is_scalar, named_dtype
+from simtjit.vendor_errors import InvalidArgument, InvalidShape, InvalidType, NotSupported
+
+
+class Statements(Calls):
+    def execute(self, statements: list[ast.stmt]) -> None:
+        for statement in statements:
+            if not self.builder.reachable:
+                break
+            try:
+                self.visit(statement)
+            except NotYetTyped as pending:
+                if not self.frame.loop_names:
+                    raise pending.error from None
+                self.frame.postponed = self.frame.postponed or pending.error
+
+    def new_join(self) -> Join:
+        return Join(self.site, allows_unset=bool(self.frame.loops) and not self.site.strict)
+
+    def visit_Pass(self, node: ast.Pass) -> None:
+        pass
+
+    def visit_Expr(self, node: ast.Expr) -> None:
+        self.visit(node.value)
+
+    def visit_Return(self, node: ast.Return) -> None:
+        self.frame.leave(node.value and self.evaluate(node.value))
+
+    def visit_Assign(self, node: ast.Assign) -> None:
+        if len(node.targets) > 1 and self.site.strict:
+            raise Refusal(NotSupported, "an assignment has one target", "write one statement for each")
+        only_names = all(isinstance(target, ast.Name) for target in node.targets)
+        item = self.visit(node.value) if only_names else self.evaluate(node.value)
+        for target in node.targets:
+            self.assign(target, item)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
+        if self.site.strict and node.value is None:
+            raise Refusal(InvalidArgument, "an annotation needs a value", "write `x = value`")
+        item = node.value and self.evaluate(node.value)
+        if not self.site.strict and isinstance(node.target, ast.Name) and (item is None or is_scalar(item)):
+            annotation = self.evaluate(node.annotation)
+            if named_dtype(annotation) is None:
+                raise Refusal(
+                    InvalidType, f"{describe(annotation)} is not a dtype", "annotate with one like `np.int32`"
+                )
+            self.frame.declared[node.target.id] = self.site.dtype(annotation)
+        if node.value is not None:
+            self.assign(node.target, item)
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> None:
+        if isinstance(node.target, ast.Name):
+            self.bind(node.target.id, self.binary(node.op, self.lookup(node.target.id), self.evaluate(node.value)))
+            return
+        view, offset = self._place(node.target)
+        updated = self.binary(node.op, indexing.load(self.site, view, offset), self.evaluate(node.value))
+        indexing.store(self.site, view, offset, updated)
+
+    def assign(self, target: ast.expr, item: Any) -> None:
+        if isinstance(target, ast.Name):
+            self.bind(target.id, item)
+        elif isinstance(target, (ast.Tuple, ast.List)):
+            self._unpack(target.elts, item)
+        else:
+            indexing.store(self.site, *self._place(target), item)
+
+    def _unpack(self, targets: list[ast.expr], item: Any) -> None:
+        for target in targets:
+            if isinstance(target, ast.Starred) or (self.site.strict and isinstance(target, (ast.Tuple, ast.List))):
+                raise Refusal(InvalidType, "only a flat list of targets can be unpacked", "name each item")
+        if not isinstance(item, tuple) or len(item) != len(targets):
+            raise Refusal(InvalidShape, f"cannot unpack {describe(item)} into {len(targets)} targets")
+        for target, each in zip(targets, item, strict=True):
+            self.assign(target, each)
+
+    def _place(self, target: ast.expr) -> tuple[ArrayView, Value]:
+        owner = self.evaluate(target.value) if isinstance(target, (ast.Subscript, ast.Attribute)) else None
+        if not isinstance(owner, ArrayView) or not isinstance(target, ast.Subscript):
+            advice = "only names and array elements can be assigned"
+            if isinstance(owner, tuple) and not self.site.strict:
+                advice = "lists cannot change in a kernel; use `simt.local_array`"
+            raise Refusal(InvalidType, f"cannot assign to `{ast.unparse(target)}`", advice)
+        return owner, indexing.locate(self.site, owner, self.indices(target))
+
+    def visit_If(self, node: ast.If) -> None:
+        condition = self.condition(self.evaluate(node.test))
+        if isinstance(condition, bool):
+            self.execute(node.body if condition else node.orelse)
+            return
+        frame, builder, join = self.frame, self.builder, self.new_join()
+        with builder.inside(join.block.body):
+            branch = builder.branch(condition.value)
+        before = frame.bindings
+        for region, statements in ((branch.then, node.body), (branch.otherwise, node.orelse)):
+            frame.bindings = dict(before)
+            with builder.inside(region):
+                self.execute(statements)
+                join.arrive(frame.bindings)
+        if _only_returns(branch.otherwise):
+            # Lanes that only return go first, so that a barrier on the other side does not wait for them.
+            branch.condition = builder.apply("invert", BOOL, branch.condition)
+            branch.then, branch.otherwise = branch.otherwise, branch.then
+        frame.bindings = join.close()
+
+    def visit_Assert(self, node: ast.Assert) -> None:
+        if self.site.strict:
+            self.refuse(node)
+        holds = self.site.truth(self.condition(self.evaluate(node.test)))
+        details: list[Value] = []
+        text = _escaped(ast.unparse(node.test)) if node.msg is None else self._template(node.msg, details)
+        self.site.require(holds, "assertion", f"assertion failed: {text}", "", *details)
+
+    def _template(self, node: ast.expr, details: list[Value]) -> str:
+        """Return a message to format with the faulting lane's `details`."""
+        if isinstance(node, ast.JoinedStr):
+            return "".join(self._template(part, details) for part in node.values)
+        inner = node.value if isinstance(node, ast.FormattedValue) else node
+        if any(isinstance(each, (ast.Subscript, ast.Call, ast.BinOp)) for each in ast.walk(inner)):
+            # Python evaluates a message only on failure, so nothing that could fault or write is run.
+            return _escaped(f"{{{ast.unparse(inner)}}}")
+        item = self.evaluate(inner)
+        if isinstance(item, str) or not is_scalar(item) or len(details) == MAX_DETAILS:
+            return _escaped(item if isinstance(item, str) else f"{{{ast.unparse(inner)}}}")
+        details.append(self.site.value(item))
+        return f"{{{len(details) - 1}}}"
+
+    def visit_With(self, node: ast.With) -> None:
+        if self.site.simt:
+            raise Refusal(InvalidType, "SIMT code cannot contain `with`", "sections belong in the outer kernel")
+        sections = [self.evaluate(each.context_expr) for each in node.items]
+        if not all(isinstance(each, VectorSection) for each in sections) or node.items[0].optional_vars:
+            raise Refusal(InvalidType, "`with` takes only `pl.section_vector()`")
+        outer, self.in_vector_section = self.in_vector_section, True
+        self.execute(node.body)
+        self.in_vector_section = outer
+
+
+def _only_returns(region: Region) -> bool:
+    return not region.statements and isinstance(region.end, Jump) and isinstance(region.end.target, Threads)
+
+
+def _escaped(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")

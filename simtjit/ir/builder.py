@@ -1,0 +1,75 @@
+"""Appends nodes to a region."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from simtjit.dtypes import BOOL, DType
+from simtjit.errors import Position
+from simtjit.ir.nodes import Apply, Block, If, Jump, Region, Target, Value, constant, known_integer
+
+
+class Builder:
+    def __init__(self, region: Region, position: Position) -> None:
+        self.region, self.position = region, position
+
+    @property
+    def reachable(self) -> bool:
+        return self.region.end is None
+
+    @contextmanager
+    def inside(self, region: Region) -> Iterator[None]:
+        outer, self.region = self.region, region
+        try:
+            yield
+        finally:
+            self.region = outer
+
+    def apply(self, op: str, dtype: DType, *operands: Value, **attrs: Any) -> Value:
+        result = Value(dtype)
+        self.region.statements.append(Apply(op, operands, result, attrs, self.position))
+        return result
+
+    def effect(self, op: str, *operands: Value, **attrs: Any) -> None:
+        self.region.statements.append(Apply(op, operands, None, attrs, self.position))
+
+    def binary(self, op: str, left: Value, right: Value | int) -> Value:
+        """Apply an operation whose operands and result share one dtype."""
+        return self.apply(op, left.dtype, left, _like(right, left))
+
+    def compare(self, op: str, left: Value, right: Value | int) -> Value:
+        return self.apply(op, BOOL, left, _like(right, left))
+
+    def select(self, condition: Value, chosen: Value, otherwise: Value) -> Value:
+        return self.apply("select", chosen.dtype, condition, chosen, otherwise)
+
+    def convert(self, value: Value, dtype: DType) -> Value:
+        if value.dtype is dtype:
+            return value
+        number = known_integer(value)
+        if number is not None and dtype.integer:
+            return constant(number, dtype)
+        return self.apply("convert", dtype, value)
+
+    def jump(self, target: Target, operands: Sequence[Value] = ()) -> Jump:
+        self.region.end = jump = Jump(target, list(operands))
+        return jump
+
+    def branch(self, condition: Value) -> If:
+        self.region.end = branch = If(condition, self.position)
+        return branch
+
+    def close(self, block: Block, jumps: Sequence[Jump]) -> None:
+        """Append a finished block. One that lanes only fall out of, or never rejoin after, is pasted in flat."""
+        falls_through = len(jumps) == 1 and jumps[0] is block.body.end and not block.values
+        if jumps and not falls_through:
+            self.region.statements.append(block)
+        else:
+            self.region.statements += block.body.statements
+            self.region.end = None if falls_through else block.body.end
+
+
+def _like(operand: Value | int, model: Value) -> Value:
+    return operand if isinstance(operand, Value) else constant(operand, model.dtype)

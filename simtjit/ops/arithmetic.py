@@ -1,0 +1,284 @@
+"""Arithmetic. The operators' type rule is promotion, in `simtjit.semantics.operators`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from simtjit.dtypes import BOOL, FLOATS, FP16, FP32, FP64, INT32, INT64, INTEGERS, SCALARS, UINT32
+from simtjit.ir.nodes import Apply
+from simtjit.ir.ranges import Range
+from simtjit.ops import exact
+from simtjit.ops.registry import Lanes, Op, Visibility, Warp, register
+from simtjit.semantics.site import Site
+from simtjit.semantics.values import Scalar, dtype_of
+from simtjit.vector import floats
+from simtjit.vector.emitter import Emitter
+from simtjit.vector.reg import Reg
+
+
+class Operator(Op):
+    visibility = Visibility.INTERNAL
+
+
+class RingOperator(Operator):
+    """Integers wrap; floats round to nearest even in their own format."""
+
+    symbol: ClassVar[Callable[[Any, Any], Any]]
+
+    def lower(self, emit: Emitter, node: Apply, left: Reg, right: Reg) -> Reg:
+        return floats.in_fp32(type(self).symbol, left, right)
+
+    def reference(self, warp: Warp, node: Apply, left: Lanes, right: Lanes) -> Lanes:
+        function = getattr(np, self.name)
+        return exact.in_doubles(function, node.dtype, left, right) if node.dtype.floating else function(left, right)
+
+    def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range:
+        return Range.around(*(type(self).symbol(left, right) for left in ranges[0] for right in ranges[1]))
+
+
+@register("add")
+class Add(RingOperator):
+    symbol = operator.add
+
+
+@register("subtract")
+class Subtract(RingOperator):
+    symbol = operator.sub
+
+
+@register("multiply")
+class Multiply(RingOperator):
+    symbol = operator.mul
+
+
+@register("negate")
+class Negate(Operator):
+    def lower(self, emit: Emitter, node: Apply, value: Reg) -> Reg:
+        return -value
+
+    def reference(self, warp: Warp, node: Apply, value: Lanes) -> Lanes:
+        return np.negative(value)
+
+    def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range:
+        return Range(-ranges[0].high, -ranges[0].low)
+
+
+@register("divide")
+class Divide(Operator):
+    """Correctly rounded. FP32 treats subnormal operands and results as zero."""
+
+    cost = 8
+
+    def lower(self, emit: Emitter, node: Apply, left: Reg, right: Reg) -> Reg:
+        if node.dtype is FP32:
+            return floats.flush(floats.flush(left) / floats.flush(right))
+        return floats.in_fp32(operator.truediv, left, right)
+
+    def reference(self, warp: Warp, node: Apply, left: Lanes, right: Lanes) -> Lanes:
+        def normal(lanes: Lanes) -> Lanes:
+            if node.dtype is not FP32:
+                return lanes
+            return np.where(np.abs(lanes) < np.finfo(np.float32).smallest_normal, lanes * 0, lanes)
+
+        return normal(exact.in_doubles(np.divide, node.dtype, normal(left), normal(right)))
+
+
+class FlooredDivision(Operator):
+    """Python's `divmod`. A separate check rules out an integer zero in active lanes; a float zero gives NaN."""
+
+    cost = 30
+    part: ClassVar[int]
+
+    def lower(self, emit: Emitter, node: Apply, left: Reg, right: Reg) -> Reg:
+        if node.dtype.floating:
+            return floats.in_fp32(lambda a, b: _float_divmod(a, b)[self.part], left, right)
+        if node.dtype.bits == 64 and (left.lanes or right.lanes):
+            return emit.code.out_of_line((_long_quotient, _long_modulo)[self.part], node.dtype, left, right)
+        return _integer_divmod(left, right)[self.part]
+
+    def reference(self, warp: Warp, node: Apply, left: Lanes, right: Lanes) -> Lanes:
+        if node.dtype.floating:
+            result = np.divmod(left.astype(np.float32), right.astype(np.float32))[self.part]
+            return np.where(right == 0, np.float32("nan"), result).astype(node.dtype.numpy)
+        pairs = zip(left.tolist(), right.tolist(), strict=True)
+        return np.array([node.dtype.wrap(divmod(a, b or 1)[self.part]) for a, b in pairs], node.dtype.numpy)
+
+
+@register("floor_divide")
+class FloorDivide(FlooredDivision):
+    part = 0
+
+    def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range | None:
+        left, right = ranges
+        if right.low < 0 or right.high == 0:
+            return None
+        return Range.around(*(a // max(b, 1) for a in left for b in right))
+
+
+@register("modulo")
+class Modulo(FlooredDivision):
+    part = 1
+
+    def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range | None:
+        left, right = ranges
+        if right.low < 0 or right.high == 0:
+            return None
+        return Range(0, right.high - 1 if left.low < 0 else min(left.high, right.high - 1))
+
+
+def _integer_divmod(left: Reg, right: Reg) -> tuple[Reg, Reg]:
+    # LLVM leaves a zero divisor, and the lowest value over -1, undefined in inactive lanes too.
+    dtype = left.dtype
+    if right.known is not None and right.known > 0:
+        quotient = left / right
+    else:
+        divisor = (right.eq(0) | right.eq(-1) if dtype.signed else right.eq(0)).select(1, right)
+        if left.lanes or right.lanes:  # no host divides vectors of integers; doubles hold 32 bits exactly
+            quotient = (left.to(FP64) / divisor.to(FP64)).to(UINT32 if dtype is UINT32 else INT32).to(dtype)
+        else:
+            quotient = left / divisor
+        if dtype.signed:
+            quotient = right.eq(-1).select(-left, quotient)
+    remainder = left - quotient * right
+    if not dtype.signed:
+        return quotient, remainder
+    rounded_up = remainder.ne(0) & (remainder ^ right).lt(0)
+    return quotient - rounded_up.to(dtype), rounded_up.select(remainder + right, remainder)
+
+
+def _long_divmod(left: Reg, right: Reg, part: int) -> Reg:
+    code = left.code
+
+    def through_doubles() -> Reg:
+        a, b = left.to(INT32), right.to(INT32).at_least(1)
+        quotient = (a.to(FP64) / b.to(FP64)).to(INT32)
+        return (quotient, a - quotient * b)[part].to(left.dtype)
+
+    def one_by_one() -> Reg:
+        return code.lane_by_lane(lambda a, b: _integer_divmod(a, b)[part], left.dtype, left, right)
+
+    small = (left | right).bits().le(INT32.highest).ballot().eq(-1)
+    return code.choose(small, through_doubles, one_by_one, None)  # type: ignore[no-any-return]
+
+
+def _long_quotient(left: Reg, right: Reg) -> Reg:
+    return _long_divmod(left, right, 0)
+
+
+def _long_modulo(left: Reg, right: Reg) -> Reg:
+    return _long_divmod(left, right, 1)
+
+
+def fmod(left: Reg, right: Reg) -> Reg:
+    code = left.code
+    return code.lane_by_lane(
+        lambda a, b: Reg(code, code.call("fmodf", a.value.type, a.value, b.value), FP32), FP32, left, right
+    )
+
+
+def _float_divmod(left: Reg, right: Reg) -> tuple[Reg, Reg]:
+    remainder = fmod(left, right)
+    quotient = (left - remainder) / right
+    wrong_sign = remainder.ne(0.0) & (right.lt(0.0) ^ remainder.lt(0.0))
+    quotient = wrong_sign.select(quotient - 1.0, quotient)
+    zero = left.like(0.0)
+    modulo = remainder.eq(0.0).select(floats.copy_sign(zero, right), wrong_sign.select(remainder + right, remainder))
+    whole = floats.floor(quotient)
+    whole = (quotient - whole).gt(0.5).select(whole + 1.0, whole)
+    return quotient.eq(0.0).select(floats.copy_sign(zero, left / right), whole), modulo
+
+
+@register("integer_power")
+class IntegerPower(Operator):
+    cost = 60
+
+    def lower(self, emit: Emitter, node: Apply, base: Reg, exponent: Reg) -> Reg:
+        code, lanes = emit.code, max(base.lanes, exponent.lanes)
+        total, square = code.cell(node.dtype, lanes, 1), code.cell(node.dtype, base.lanes, base)
+        remaining = code.cell(exponent.bits().dtype, exponent.lanes, exponent.bits())
+        with code.loop(unroll=True) as done:
+            bits = remaining.get()
+            code.leave_if(bits.ne(0).ballot().eq(0), done)
+            total.set((bits & 1).ne(0).select(total.get() * square.get(), total.get()))
+            square.set(square.get() * square.get())
+            remaining.set(bits >> 1)
+        return total.get()
+
+    def reference(self, warp: Warp, node: Apply, base: Lanes, exponent: Lanes) -> Lanes:
+        pairs = zip(base.tolist(), exponent.tolist(), strict=True)
+        return np.array([node.dtype.wrap(pow(a, abs(b), 1 << 64)) for a, b in pairs], node.dtype.numpy)
+
+
+@register("abs")
+class Abs(Op):
+    """Return the magnitude. The most negative integer stays as it is."""
+
+    def call(self, site: Site, value: Any) -> Scalar:
+        if not site.strict and dtype_of(value) is BOOL:
+            return Scalar.of(site.convert(value, INT64))
+        (operand,) = site.operands(self.name, (*((INT32, INT64) if site.strict else INTEGERS), *FLOATS), value)
+        return site.apply(self.name, operand.dtype, operand)
+
+    def lower(self, emit: Emitter, node: Apply, value: Reg) -> Reg:
+        return abs(value)
+
+    def reference(self, warp: Warp, node: Apply, value: Lanes) -> Lanes:
+        return np.abs(value)
+
+    def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range:
+        return Range(0, max(map(abs, ranges[0])))
+
+
+class Extreme(Op):
+    cost = 4
+    largest: ClassVar[bool]
+
+    def call(self, site: Site, lhs: Any, rhs: Any) -> Scalar:
+        operands = site.operands(self.name, (*INTEGERS, *FLOATS) if site.strict else SCALARS, lhs, rhs)
+        return site.apply(self.name, operands[0].dtype, *operands)
+
+    def lower(self, emit: Emitter, node: Apply, lhs: Reg, rhs: Reg) -> Reg:
+        return self.combine(lhs, rhs)
+
+    def combine(self, lhs: Reg, rhs: Reg) -> Reg:
+        keep = Reg.at_least if self.largest else Reg.at_most
+        if not lhs.dtype.floating:
+            return keep(lhs, rhs)
+        a, b = floats.widen(lhs), floats.widen(rhs)
+        a = floats.is_nan(a).select(b, a)
+        best = keep(a, b)
+        if lhs.dtype is not FP16:
+            # Equal operands differ at most in the sign of a zero, which `and` clears and `or` sets.
+            tie = a.eq(b).select(b.bits(), -1 if self.largest else 0)
+            best = best.with_bits(best.bits() & tie if self.largest else best.bits() | tie)
+        return floats.narrow(best, lhs.dtype)
+
+    def reference(self, warp: Warp, node: Apply, lhs: Lanes, rhs: Lanes) -> Lanes:
+        if not node.dtype.floating:
+            return np.maximum(lhs, rhs) if self.largest else np.minimum(lhs, rhs)
+        a, b = (exact.doubles(each) if self.largest else -exact.doubles(each) for each in (lhs, rhs))
+        takes_rhs = np.isnan(a) | (b > a)
+        if node.dtype is not FP16:
+            takes_rhs |= (a == b) & np.signbit(a)
+        return exact.where(takes_rhs, rhs, lhs)
+
+    def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range:
+        return Range(*map(max if self.largest else min, *ranges))
+
+
+@register("min")
+class Min(Extreme):
+    """Return the smaller operand. A NaN is ignored. -0 is below +0, except that float16 then returns `lhs`."""
+
+    largest = False
+
+
+@register("max")
+class Max(Extreme):
+    """Return the larger operand. A NaN is ignored. +0 is above -0, except that float16 then returns `lhs`."""
+
+    largest = True

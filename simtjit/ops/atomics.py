@@ -1,0 +1,146 @@
+"""Atomic updates. The lanes of a warp go in rising order."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from simtjit.dtypes import FLOATS, HALVES, INTEGERS_32, INTEGERS_64, WARP_SIZE, DType
+from simtjit.errors import Refusal
+from simtjit.ir.nodes import Apply, Space, Value
+from simtjit.ops import exact
+from simtjit.ops.registry import Effect, Lanes, Op, Warp, register
+from simtjit.semantics.indexing import locate
+from simtjit.semantics.site import Site
+from simtjit.semantics.values import ArrayView, Scalar, describe, dtype_of, is_literal
+from simtjit.vector import access, floats
+from simtjit.vector.code import Pointer
+from simtjit.vector.emitter import Emitter
+from simtjit.vector.reg import Ramp, Reg
+from simtjit.vendor_errors import InvalidType, NotSupported
+
+
+class Atomic(Op):
+    effect = Effect.ACTS
+    cost = 100
+    takes_element = True
+    dtypes: ClassVar[tuple[DType, ...]]  # in global memory; shared memory lacks the 64-bit ones
+
+    def combine(self, old: Reg, *operands: Reg) -> Reg:
+        raise NotImplementedError
+
+    def instruction(self, dtype: DType) -> str | None:
+        """Return the `atomicrmw` operation that does `combine`, if there is one."""
+        return None
+
+    def updated(self, dtype: DType, old: Lanes, *operands: Lanes) -> Lanes:
+        """The reference for `combine`, on arrays of one element."""
+        raise NotImplementedError
+
+    def call(self, site: Site, target: Any, offset: Any, value: Any) -> Scalar | None:
+        return self._update(site, target, offset, value)
+
+    def _update(self, site: Site, target: Any, offset: Any, *items: Any) -> Scalar | None:
+        if not isinstance(target, ArrayView) or (site.strict and not isinstance(offset, tuple)):
+            problem = f"`{self.name}` needs an array element, not {describe(target)} and {describe(offset)}"
+            raise Refusal(InvalidType, problem, f"write `{self.name}(a[i], v)` or `{self.name}(a, [i], v)`")
+        memory = target.memory
+        if memory.space is Space.LOCAL:
+            raise Refusal(NotSupported, "a local array has no atomics", "no other thread sees it: update it plainly")
+        allowed = [each for each in self.dtypes if memory.space is Space.GLOBAL or each.bits < 64]
+        if memory.dtype not in allowed:
+            problem = f"`{self.name}` in {memory.space.value} memory takes {', '.join(map(str, allowed))}"
+            raise Refusal(NotSupported, f"{problem}, not {memory.dtype}", f"change the dtype of `{memory.name}`")
+        place = locate(site, target, offset if isinstance(offset, tuple) else (offset,))
+        operands = [_operand(site, item, memory.dtype) for item in items]
+        if memory.dtype in HALVES:
+            site.builder.effect(self.name, place, *operands, memory=memory)
+            return None
+        return site.apply(self.name, memory.dtype, place, *operands, memory=memory)
+
+    def is_uniform(self, node: Apply, uniform: Sequence[bool]) -> bool:
+        return False
+
+    def lower(self, emit: Emitter, node: Apply, offset: Reg, *operands: Reg) -> Reg | None:
+        code, memory = emit.code, node.attrs["memory"]
+        base, olds = emit.address(memory), code.buffer(0, memory.dtype)
+        inputs = [
+            code.spill(number, reg) if reg.lanes and not isinstance(reg, Ramp) else reg
+            for number, reg in enumerate((offset, *operands), 1)
+        ]
+
+        def update(lane: Reg) -> None:
+            place, *values = (each.lane(lane) if isinstance(each, Reg) else (each + lane).load() for each in inputs)
+            old = self._apply(base + place, values, locked=memory.space is Space.GLOBAL)
+            if node.result is not None:
+                (olds + lane).store(old)
+
+        def some_lanes() -> None:
+            with code.each_bit(emit.mask) as lane:
+                update(lane)
+
+        def every_lane() -> None:
+            with code.count(WARP_SIZE, access.RUN) as start:
+                for lane in range(access.RUN):
+                    update(start + lane)
+
+        if memory.space is Space.GLOBAL:
+            some_lanes()
+        else:
+            code.choose(access.is_full(emit.mask), every_lane, some_lanes, None)
+        return None if node.result is None else olds.load(WARP_SIZE)
+
+    def _apply(self, element: Pointer, operands: list[Reg], locked: bool) -> Reg:
+        if not locked:  # one host thread runs the whole block
+            old = element.load()
+            element.store(self.combine(old, *operands))
+            return old
+        instruction = self.instruction(element.dtype)
+        if instruction is not None:
+            return element.update_atomically(instruction, *operands)
+        code = element.code
+        expected = code.cell(element.dtype, initial=element.load_fresh())
+        with code.loop() as done:
+            old = expected.get()
+            found = element.compare_exchange(old, self.combine(old, *operands))
+            expected.set(found)
+            code.leave_if(found.bits().eq(old.bits()), done, likely=True)
+        return expected.get()
+
+    def reference(self, warp: Warp, node: Apply, offset: Lanes, *operands: Lanes) -> Lanes:
+        dtype = node.attrs["memory"].dtype
+        elements, places = warp.locate(node.attrs["memory"], offset)
+        olds = np.zeros(WARP_SIZE, dtype.numpy)
+        for lane in np.flatnonzero(warp.active):
+            olds[[lane]] = old = elements[places[[lane]]]
+            elements[places[[lane]]] = self.updated(dtype, old, *(each[[lane]] for each in operands))
+        return olds
+
+
+def _operand(site: Site, item: Any, dtype: DType) -> Value:
+    given = dtype_of(item)
+    if (given.floating and dtype.integer) or (site.strict and not is_literal(item) and given is not dtype):
+        problem = f"the element is {dtype}, but the operand is {given}"
+        raise Refusal(InvalidType, problem, "convert the operand with `simt.cast`")
+    return site.stored(item, dtype)
+
+
+@register("atomic_add")
+class AtomicAdd(Atomic):
+    """Add `value` to an element, and return its old value. The 16-bit float forms return nothing.
+
+    Name the element as `atomic_add(a[i, j], value)` or as `atomic_add(a, [i, j], value)`.
+    """
+
+    dtypes = (*INTEGERS_32, *INTEGERS_64, *FLOATS)
+
+    def combine(self, old: Reg, *operands: Reg) -> Reg:
+        return floats.in_fp32(Reg.__add__, old, *operands)
+
+    def instruction(self, dtype: DType) -> str | None:
+        return "add" if dtype.integer else None
+
+    def updated(self, dtype: DType, old: Lanes, *operands: Lanes) -> Lanes:
+        return exact.in_doubles(np.add, dtype, old, *operands) if dtype.floating else old + operands[0]

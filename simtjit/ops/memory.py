@@ -1,0 +1,87 @@
+"""Loads, stores, and the arrays that a kernel declares."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, ClassVar
+
+from simtjit.errors import Refusal
+from simtjit.ir.nodes import Apply, Memory, Space
+from simtjit.ops.arithmetic import Operator
+from simtjit.ops.registry import Effect, Lanes, Op, Visibility, Warp, register
+from simtjit.semantics.indexing import dense_view
+from simtjit.semantics.site import Site
+from simtjit.semantics.values import ArrayView, constant_integer, describe
+from simtjit.vector import access
+from simtjit.vector.emitter import Emitter
+from simtjit.vector.reg import Reg
+from simtjit.vendor_errors import InvalidShape, OutOfRange
+
+
+@register("load")
+class Load(Operator):
+    effect = Effect.OBSERVES
+    cost = 8
+
+    def lower(self, emit: Emitter, node: Apply, offset: Reg) -> Reg:
+        if node.attrs["volatile"]:
+            emit.code.builder.fence("seq_cst", "singlethread")
+        return access.load(emit.address(node.attrs["memory"]), offset, emit.mask)
+
+    def reference(self, warp: Warp, node: Apply, offset: Lanes) -> Lanes:
+        elements, places = warp.locate(node.attrs["memory"], offset)
+        places[~warp.active] = places[warp.active][0]
+        return elements[places] != 0 if node.dtype.kind == "bool" else elements[places]
+
+
+@register("store")
+class Store(Operator):
+    """Where lanes store to one element, the highest wins."""
+
+    effect = Effect.ACTS
+    cost = 8
+
+    def lower(self, emit: Emitter, node: Apply, offset: Reg, value: Reg) -> None:
+        access.store(emit.address(node.attrs["memory"]), offset, emit.mask, value)
+
+    def reference(self, warp: Warp, node: Apply, offset: Lanes, value: Lanes) -> None:
+        elements, places = warp.locate(node.attrs["memory"], offset)
+        elements[places[warp.active]] = value[warp.active]
+
+
+class Declaration(Op):
+    visibility = Visibility.RELAXED
+    space: ClassVar[Space]
+    max_bytes: ClassVar[int]
+
+    def call(self, site: Site, shape: Any, dtype: Any) -> ArrayView:
+        sizes = [self._size(each) for each in (shape if isinstance(shape, tuple) else (shape,))]
+        element, count = site.dtype(dtype), math.prod(sizes)
+        key = (site.builder.position, element, count)
+        memory = site.memory(key, lambda: Memory(self.name, self.space, element, count))
+        total = sum(each.count * each.dtype.size for each in site.memories.values() if each.space is self.space)
+        if total > self.max_bytes:
+            problem = f"the kernel's {self.space.value} arrays need {total} bytes, and the limit is {self.max_bytes}"
+            raise Refusal(OutOfRange, problem, "use smaller arrays, or a narrower dtype")
+        return dense_view(memory, sizes)
+
+    def _size(self, item: Any) -> int:
+        size = constant_integer(item)
+        if size is None or size < 1:
+            problem = f"the shape of a {self.space.value} array needs positive constant integers, not {describe(item)}"
+            raise Refusal(InvalidShape, problem, "take the size from a global, or from an enclosing function")
+        return size
+
+
+@register("shared_array")
+class SharedArray(Declaration):
+    """Return an array that the threads of a block share. It starts as poison. A block has 216 KiB in all."""
+
+    space, max_bytes = Space.SHARED, 216 * 1024
+
+
+@register("local_array")
+class LocalArray(Declaration):
+    """Return an array that is private to the thread. It starts as poison. A thread has 32 KiB in all."""
+
+    space, max_bytes = Space.LOCAL, 32 * 1024

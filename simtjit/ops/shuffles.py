@@ -1,0 +1,155 @@
+"""The four shuffles. `width` cuts the warp into aligned groups; a lane that is not active yields poison."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from simtjit.dtypes import FLOATS, HALF2, INT32, INTEGERS_32, INTEGERS_64, UINT32, WARP_SIZE, DType
+from simtjit.errors import Refusal
+from simtjit.ir.nodes import Apply, Value, constant, known_integer
+from simtjit.ops import exact
+from simtjit.ops.registry import Effect, Lanes, Op, Warp, register
+from simtjit.semantics.site import Site
+from simtjit.semantics.values import Scalar, dtype_of, is_literal
+from simtjit.vector.access import is_full
+from simtjit.vector.emitter import Emitter
+from simtjit.vector.permute import permute
+from simtjit.vector.reg import Reg
+from simtjit.vendor_errors import InvalidArgument, OutOfRange
+
+SHUFFLED = (*INTEGERS_32, *INTEGERS_64, *FLOATS)
+WIDTHS = (1, 2, 4, 8, 16, 32)
+
+
+def with_inactive_lanes(emit: Emitter, value: Reg, filler: Reg) -> Reg:
+    mask = emit.mask
+    return emit.code.choose(  # type: ignore[no-any-return]
+        is_full(mask), value.spread, lambda: mask.as_lanes().select(value, filler), likely=True
+    )
+
+
+class Shuffle(Op):
+    effect = Effect.OBSERVES
+    cost = 4
+    control_dtype: ClassVar[DType]
+
+    def source(self, lane: Any, control: Any, last: Any) -> Any:
+        """Return the lane to read, where `last` is `width - 1`. It serves for registers and Python integers alike."""
+        raise NotImplementedError
+
+    def reference_source(self, lane: Lanes, control: Lanes, width: Lanes) -> Lanes:
+        raise NotImplementedError
+
+    def _shuffle(self, site: Site, value: Any, control: Any, role: str, width: Any) -> Scalar:
+        (operand,) = site.operands(self.name, (HALF2,) if dtype_of(value) is HALF2 else SHUFFLED, value)
+        lane_operand = site.builder.convert(site.integer(control, f"`{role}`", self.control_dtype), INT32)
+        if is_literal(control) and not 0 <= control < WARP_SIZE:
+            raise Refusal(OutOfRange, f"`{role}` must be from 0 to 31, not {control}", "a warp has 32 lanes")
+        return site.apply(self.name, operand.dtype, operand, lane_operand, _checked_width(site, width))
+
+    def is_uniform(self, node: Apply, uniform: Sequence[bool]) -> bool:
+        return False
+
+    def lower(self, emit: Emitter, node: Apply, value: Reg, control: Reg, width: Reg) -> Reg:
+        value = with_inactive_lanes(emit, value, emit.code.poison(node.dtype))
+        if control.known is not None and width.known in WIDTHS:
+            return value.pick(self.source(lane, control.known & 31, width.known - 1) for lane in range(WARP_SIZE))
+        lanes = emit.code.vector(range(WARP_SIZE), INT32)
+        return permute(value, self.source(lanes, control & 31, width - 1) & 31)
+
+    def reference(self, warp: Warp, node: Apply, value: Lanes, control: Lanes, width: Lanes) -> Lanes:
+        sources = self.reference_source(np.arange(WARP_SIZE), control % 32, np.where(warp.active, width, WARP_SIZE))
+        return exact.where(warp.active[sources], value[sources], exact.filled(node.dtype.poison, node.dtype, WARP_SIZE))
+
+
+def _checked_width(site: Site, width: Any) -> Value:
+    builder, number = site.builder, site.integer(width, "`width`", INT32)
+    problem, advice = "a shuffle's width is 1, 2, 4, 8, 16 or 32, not {0}", "use a power of two"
+    if is_literal(width):
+        if width not in WIDTHS:
+            raise Refusal(InvalidArgument, problem.format(width), advice)
+    else:
+        below = builder.binary("subtract", number, 1)
+        stray_bits = builder.binary("and", below, builder.binary("or", number, constant(-WARP_SIZE, number.dtype)))
+        site.require(builder.compare("eq", stray_bits, 0), "bad-shuffle-width", problem, advice, number)
+    return builder.convert(number, INT32)
+
+
+def _unless_negative(test: Any, value: Any) -> Any:
+    return value & ~(test >> 31)
+
+
+@register("warp_shfl")
+class ShuffleIndexed(Shuffle):
+    """Return the `value` of lane `src_lane % width` of the caller's group of `width` lanes."""
+
+    control_dtype = INT32
+
+    def call(self, site: Site, value: Any, src_lane: Any, width: Any = WARP_SIZE) -> Scalar:
+        return self._shuffle(site, value, src_lane, "src_lane", width)
+
+    def is_uniform(self, node: Apply, uniform: Sequence[bool]) -> bool:
+        return uniform[1] and known_integer(node.operands[2]) == WARP_SIZE
+
+    def lower(self, emit: Emitter, node: Apply, value: Reg, control: Reg, width: Reg) -> Reg:
+        if control.lanes or width.known != WARP_SIZE:
+            return super().lower(emit, node, value, control, width)
+        lane = control.bits() & 31
+        return ((emit.mask >> lane) & 1).ne(0).select(value.lane(lane), emit.code.poison(node.dtype))
+
+    def source(self, lane: Any, control: Any, last: Any) -> Any:
+        return (lane & ~last) | (control & last)
+
+    def reference_source(self, lane: Lanes, control: Lanes, width: Lanes) -> Lanes:
+        return lane - lane % width + control % width  # type: ignore[no-any-return]
+
+
+class ShuffleRelative(Shuffle):
+    control_dtype = UINT32
+
+    def call(self, site: Site, value: Any, delta: Any, width: Any = WARP_SIZE) -> Scalar:
+        return self._shuffle(site, value, delta, "delta", width)
+
+
+@register("warp_shfl_up")
+class ShuffleUp(ShuffleRelative):
+    """Return the `value` of the lane `delta` below, or the caller's own if that lane is outside its group."""
+
+    def source(self, lane: Any, control: Any, last: Any) -> Any:
+        return lane - _unless_negative((lane & last) - control, control)
+
+    def reference_source(self, lane: Lanes, control: Lanes, width: Lanes) -> Lanes:
+        return np.where(control <= lane % width, lane - control, lane)
+
+
+@register("warp_shfl_down")
+class ShuffleDown(ShuffleRelative):
+    """Return the `value` of the lane `delta` above, or the caller's own if that lane is outside its group."""
+
+    def source(self, lane: Any, control: Any, last: Any) -> Any:
+        return lane + _unless_negative((~lane & last) - control, control)
+
+    def reference_source(self, lane: Lanes, control: Lanes, width: Lanes) -> Lanes:
+        return np.where(lane % width + control < width, lane + control, lane)
+
+
+@register("warp_shfl_xor")
+class ShuffleXor(Shuffle):
+    """Return the `value` of lane `lane_id() ^ lane_mask`, or the caller's own if that lane is in a later group."""
+
+    control_dtype = INT32
+
+    def call(self, site: Site, value: Any, lane_mask: Any, width: Any = WARP_SIZE) -> Scalar:
+        result = self._shuffle(site, value, lane_mask, "lane_mask", width)
+        if site.strict and is_literal(lane_mask) and is_literal(width) and lane_mask >= width:
+            raise Refusal(OutOfRange, f"`lane_mask` must be below the width {width}, not {lane_mask}")
+        return result
+
+    def source(self, lane: Any, control: Any, last: Any) -> Any:
+        return lane ^ _unless_negative((lane | last) - (lane ^ control), control)
+
+    def reference_source(self, lane: Lanes, control: Lanes, width: Lanes) -> Lanes:
+        return np.where((lane ^ control) // width > lane // width, lane, lane ^ control)

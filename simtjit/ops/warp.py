@@ -1,0 +1,187 @@
+"""Votes and reductions. Each covers the lanes that are active at the call, and gives them all one result."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+
+from simtjit.dtypes import BOOL, FP16, FP32, INT32, INTEGERS_32, UINT32, WARP_SIZE, DType
+from simtjit.errors import Refusal
+from simtjit.ir.nodes import Apply, Value
+from simtjit.ir.ranges import EITHER, Range
+from simtjit.ops.registry import OPS, Effect, Lanes, Op, Visibility, Warp, register
+from simtjit.ops.shuffles import SHUFFLED, with_inactive_lanes
+from simtjit.semantics.site import Site
+from simtjit.semantics.values import Scalar, dtype_of
+from simtjit.vector.emitter import Emitter
+from simtjit.vector.reg import Reg
+from simtjit.vendor_errors import InvalidType
+
+
+class Collective(Op):
+    effect = Effect.OBSERVES
+
+    def is_uniform(self, node: Apply, uniform: Sequence[bool]) -> bool:
+        return True
+
+
+def _as_bits(lanes: Lanes) -> Lanes:
+    return np.full(WARP_SIZE, sum(1 << lane for lane in np.flatnonzero(lanes).tolist()), np.uint32)
+
+
+@register("warp_active_mask")
+class ActiveMask(Collective):
+    """Return a uint32 whose bit k is set when lane k is active."""
+
+    def call(self, site: Site) -> Scalar:
+        return site.apply(self.name, UINT32)
+
+    def lower(self, emit: Emitter, node: Apply) -> Reg:
+        return emit.mask
+
+    def reference(self, warp: Warp, node: Apply) -> Lanes:
+        return _as_bits(warp.active)
+
+
+class Vote(Collective):
+    dtype: ClassVar[DType] = INT32
+
+    def call(self, site: Site, predicate: Any) -> Scalar:
+        return site.apply(self.name, self.dtype, self._truth(site, predicate))
+
+    def _truth(self, site: Site, predicate: Any) -> Value:
+        if site.strict and type(predicate) is int:
+            site.retyped(predicate, INT32)
+        elif site.strict and dtype_of(predicate) not in (BOOL, INT32):
+            problem = f"a predicate is bool or int32, not {dtype_of(predicate)}"
+            raise Refusal(InvalidType, problem, "compare it with 0; join conditions with `and`, not `&`")
+        return site.truth(predicate)
+
+    def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range | None:
+        return EITHER if self.dtype is INT32 else None
+
+
+@register("warp_ballot")
+class Ballot(Vote):
+    """Return a uint32 whose bit k is set when lane k is active and its `predicate` is true."""
+
+    dtype = UINT32
+
+    def lower(self, emit: Emitter, node: Apply, predicate: Reg) -> Reg:
+        return predicate.ballot() & emit.mask
+
+    def reference(self, warp: Warp, node: Apply, predicate: Lanes) -> Lanes:
+        return _as_bits(predicate & warp.active)
+
+
+@register("warp_all")
+class All(Vote):
+    """Return int32 1 if `predicate` is true in every active lane, else 0."""
+
+    def lower(self, emit: Emitter, node: Apply, predicate: Reg) -> Reg:
+        return (~predicate.ballot() & emit.mask).eq(0).to(INT32)
+
+    def reference(self, warp: Warp, node: Apply, predicate: Lanes) -> Lanes:
+        return np.full(WARP_SIZE, predicate[warp.active].all(), np.int32)
+
+
+@register("warp_any")
+class AnyLane(Vote):
+    """Return int32 1 if `predicate` is true in some active lane, else 0."""
+
+    def lower(self, emit: Emitter, node: Apply, predicate: Reg) -> Reg:
+        return (predicate.ballot() & emit.mask).ne(0).to(INT32)
+
+    def reference(self, warp: Warp, node: Apply, predicate: Lanes) -> Lanes:
+        return np.full(WARP_SIZE, predicate[warp.active].any(), np.int32)
+
+
+class Reduction(Collective):
+    """A tree that pairs neighbours first, and passes a value through when its partner is inactive."""
+
+    cost = 15
+    combiner: ClassVar[str]
+
+    def neutral(self, dtype: DType) -> float:
+        raise NotImplementedError
+
+    def call(self, site: Site, value: Any) -> Scalar:
+        (operand,) = site.operands(self.name, (*INTEGERS_32, FP16, FP32) if site.strict else SHUFFLED, value)
+        return site.apply(self.name, operand.dtype, operand)
+
+    def lower(self, emit: Emitter, node: Apply, value: Reg) -> Reg:
+        value = with_inactive_lanes(emit, value, emit.code.constant(self.neutral(node.dtype), node.dtype))
+        while value.lanes > 1:
+            half = value.lanes // 2
+            if node.dtype.floating:
+                pairs = range(0, value.lanes, 2), range(1, value.lanes, 2)
+            else:  # any order gives the same integer, and halves are cheaper to separate
+                pairs = range(half), range(half, value.lanes)
+            value = OPS[self.combiner].lower(emit, node, *map(value.pick, pairs))
+        return value.lane(0)
+
+    def reference(self, warp: Warp, node: Apply, value: Lanes) -> Lanes:
+        present = warp.active
+        while value.size > 1:
+            left, right = value[0::2], value[1::2]
+            both = OPS[self.combiner].reference(warp, node, left, right)
+            value = np.where(present[0::2], np.where(present[1::2], both, left), right)
+            present = present[0::2] | present[1::2]
+        return value.repeat(WARP_SIZE)
+
+
+@register("warp_reduce_add")
+class ReduceAdd(Reduction):
+    """Return the sum of `value` over the active lanes. Neighbours are added first, rounding at each level."""
+
+    combiner = "add"
+
+    def neutral(self, dtype: DType) -> float:
+        return -0.0
+
+
+@register("warp_reduce_max")
+class ReduceMax(Reduction):
+    """Return the largest `value` among the active lanes. NaN is ignored."""
+
+    combiner = "max"
+
+    def neutral(self, dtype: DType) -> float:
+        return math.nan if dtype.floating else dtype.lowest
+
+
+@register("warp_reduce_min")
+class ReduceMin(Reduction):
+    """Return the smallest `value` among the active lanes. NaN is ignored."""
+
+    combiner = "min"
+
+    def neutral(self, dtype: DType) -> float:
+        return math.nan if dtype.floating else dtype.highest
+
+
+@register("first_active_lane")
+class FirstActiveLane(Collective):
+    visibility = Visibility.INTERNAL
+
+    def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range:
+        return Range(0, WARP_SIZE - 1)
+
+    def lower(self, emit: Emitter, node: Apply) -> Reg:
+        return emit.mask.lowest_bit().to(INT32)
+
+
+@register("read_lane")
+class ReadLane(Collective):
+    """The value in one lane, which is uniform and active."""
+
+    visibility = Visibility.INTERNAL
+
+    def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range:
+        return ranges[0]
+
+    def lower(self, emit: Emitter, node: Apply, value: Reg, lane: Reg) -> Reg:
+        return value.lane(lane & 31)

@@ -1,0 +1,63 @@
+"""Makes the code under a test like `lane == 0` scalar: one lane runs it, so every value there is uniform."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from simtjit.dtypes import INT32
+from simtjit.ir.nodes import Apply, If, Program, Region, Value, applies, constant, inputs_of, nodes_of, outputs_of, walk
+from simtjit.passes.rewriter import Rewriter
+from simtjit.passes.strides import Strides
+
+
+def scalarise_single_lanes(program: Program) -> Program:
+    return _Scalariser(program).run() if any(node.op == "eq" for node in applies(program.root)) else program
+
+
+class _Scalariser(Rewriter):
+    def __init__(self, program: Program) -> None:
+        super().__init__(program)
+        self.strides = Strides(program)
+        self.sources = {node.result: node for node in applies(program.root)}
+        self.lane: Value | None = None
+
+    def branch(self, source: If) -> None:
+        if self.lane is not None or not self._admits_one_lane(source.condition):
+            super().branch(source)
+            return
+        self.builder.region.end = copy = If(self.new(source.condition), source.position)
+        outside = dict(self.values)
+        with self.builder.inside(copy.then):
+            self.lane = self._lane(source.condition)
+            for value in _free_values(source.then):
+                if not self.strides.is_uniform(value):
+                    self.values[value] = self.builder.apply("read_lane", value.dtype, self.new(value), self.lane)
+            self.contents(source.then)
+        self.lane, self.values = None, outside
+        self.region(source.otherwise, copy.otherwise)
+
+    def apply(self, node: Apply, operands: Sequence[Value]) -> Value | None:
+        return self.lane if node.op == "lane_id" and self.lane is not None else super().apply(node, operands)
+
+    def _admits_one_lane(self, condition: Value) -> bool:
+        node = self.sources.get(condition)
+        if node is not None and node.op == "and":
+            return any(map(self._admits_one_lane, node.operands))
+        if node is None or node.op != "eq":
+            return False
+        strides = [pattern and pattern.stride for pattern in map(self.strides.pattern, node.operands)]
+        return strides in ([0, 1], [1, 0])
+
+    def _lane(self, condition: Value) -> Value:
+        test = self.sources[condition]
+        if test.op == "eq":
+            ramp, other = (self.strides.pattern(each) for each in test.operands)
+            if ramp and other and ramp.stride == 1 and min(ramp.zeros, other.zeros) >= 5:
+                return constant(0, INT32)
+        return self.builder.apply("first_active_lane", INT32)
+
+
+def _free_values(region: Region) -> list[Value]:
+    nodes = [inner for node in nodes_of(region) for inner in walk(node)]
+    defined = {value for node in nodes for value in outputs_of(node)}
+    return list(dict.fromkeys(value for node in nodes for value in inputs_of(node) if value not in defined))

@@ -1,0 +1,122 @@
+"""Which values are the same in all active lanes, and where lanes can part."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from simtjit.ir.nodes import (
+    Apply,
+    Constant,
+    If,
+    Jump,
+    Loop,
+    Node,
+    Program,
+    Target,
+    Threads,
+    Value,
+    jumps_by_target,
+    known_integer,
+    nodes_of,
+    regions_of,
+)
+from simtjit.ops import OPS
+
+MAX_ZEROS = 16
+
+
+class Pattern(NamedTuple):
+    """A value equal to `base + stride * lane` in the active lanes, where `base` has `zeros` low zero bits.
+
+    A stride of None is known only at run time. A value with no pattern at all is *varying*.
+    """
+
+    stride: int | None
+    zeros: int = 0
+
+
+UNIFORM = Pattern(0)
+
+
+class Uniformity:
+    """An optimistic fixed point over the whole program.
+
+    A target is `divergent` if some lanes can jump to it while others still run inside it. It also `blends` if lanes
+    can then arrive with different values. It `loses_lanes` if some can leave it for an outer target while others stay.
+    """
+
+    def __init__(self, program: Program, assume_varying: bool = False) -> None:
+        self.divergent: set[Target] = set()
+        self.blends: set[Target] = set()
+        self.loses_lanes: set[Target] = set()
+        self._patterns: dict[Value, Pattern | None] = {}
+        self._assume_varying = assume_varying
+        self._jumps = jumps_by_target(program.root)
+        self._changed = True
+        while self._changed:
+            self._changed = False
+            self._visit(program.root, [], in_simt=False)
+
+    def pattern(self, value: Value) -> Pattern | None:
+        if isinstance(value, Constant):
+            number = known_integer(value)
+            return UNIFORM if number is None else Pattern(0, trailing_zeros(number))
+        return self._patterns.get(value, UNIFORM)
+
+    def is_uniform(self, value: Value) -> bool:
+        pattern = self.pattern(value)
+        return pattern is not None and pattern.stride == 0
+
+    def derive(self, node: Apply) -> Pattern | None:
+        return UNIFORM if OPS[node.op].is_uniform(node, [self.is_uniform(each) for each in node.operands]) else None
+
+    def _meet(self, value: Value, new: Pattern | None, in_simt: bool) -> bool:
+        """Weaken a value's pattern to cover `new` too, and say whether that changed it."""
+        if in_simt and self._assume_varying:
+            new = None
+        if value in self._patterns:
+            old = self._patterns[value]
+            new = old and new and Pattern(old.stride if old.stride == new.stride else None, min(old.zeros, new.zeros))
+            if new == old:
+                return False
+        self._patterns[value] = new
+        return True
+
+    def _visit(self, node: Node, enclosing: list[Target | If], in_simt: bool) -> None:
+        if isinstance(node, Apply):
+            if node.result is not None:
+                self._meet(node.result, self.derive(node), in_simt)
+        elif isinstance(node, Jump):
+            self._jump(node, enclosing, in_simt)
+        else:
+            if isinstance(node, Loop):
+                for value, first in zip(node.values, node.initial, strict=True):
+                    self._meet(value, self.pattern(first), in_simt)
+            enclosing.append(node)
+            for region in regions_of(node):
+                for inner in nodes_of(region):
+                    self._visit(inner, enclosing, in_simt or isinstance(node, Threads))
+            enclosing.pop()
+
+    def _jump(self, jump: Jump, enclosing: list[Target | If], in_simt: bool) -> None:
+        target = jump.target
+        between = enclosing[enclosing.index(target) + 1 :]
+        others_remain = any(
+            not self.is_uniform(each.condition) if isinstance(each, If) else each in self.divergent for each in between
+        )
+        if others_remain:
+            self._mark(self.divergent, target)
+            self.loses_lanes.update(each for each in between if not isinstance(each, If))
+        if target in self.divergent and (len(self._jumps[target]) > 1 or any(isinstance(e, Loop) for e in between)):
+            self._mark(self.blends, target)
+        for value, operand in zip(target.values, jump.operands, strict=True):
+            changed = self._meet(value, None if target in self.blends else self.pattern(operand), in_simt)
+            self._changed |= changed and isinstance(target, Loop)
+
+    def _mark(self, targets: set[Target], target: Target) -> None:
+        self._changed |= target not in targets
+        targets.add(target)
+
+
+def trailing_zeros(number: int) -> int:
+    return min((number & -number).bit_length() - 1, MAX_ZEROS) if number else MAX_ZEROS

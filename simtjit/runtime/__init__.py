@@ -1,0 +1,1 @@
+"""Launching from the host: geometry, arguments, and the choice of engine."""

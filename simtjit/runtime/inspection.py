@@ -1,0 +1,55 @@
+"""What `kernel.inspect` returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from simtjit.frontend.program import Translation
+from simtjit.ir.printer import to_text
+from simtjit.semantics.values import ArrayView, Scalar
+
+if TYPE_CHECKING:
+    from simtjit.backend.engine import Compiled
+
+
+class Variable(NamedTuple):
+    function: str
+    lineno: int
+    name: str
+    dtype: str
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection:
+    """Print it for everything but the LLVM text, or read the parts."""
+
+    variables: list[Variable]
+    ir: str
+    optimised_ir: str
+    llvm: str
+    assembly: str
+
+    @staticmethod
+    def of(translation: Translation, compiled: Compiled) -> Inspection:
+        assignments = translation.variables.items()
+        variables = (Variable(place.function, place.lineno, name, _dtype(item)) for (place, name), item in assignments)
+        texts = to_text(translation.program), to_text(compiled.program), compiled.lowered.llvm
+        return Inspection(list(dict.fromkeys(variables)), *texts, compiled.native.assembly())
+
+    def __repr__(self) -> str:
+        table = "\n".join(f"{each.function}, line {each.lineno}: {each.name}: {each.dtype}" for each in self.variables)
+        parts = {"Variables": table, "IR": self.ir, "Optimised IR": self.optimised_ir, "Assembly": self.assembly}
+        return "\n\n".join(f"== {title} ==\n{text}" for title, text in parts.items())
+
+    def __contains__(self, text: str) -> bool:
+        return text in repr(self)
+
+
+def _dtype(item: Any) -> str:
+    if isinstance(item, ArrayView):
+        sizes = ", ".join(str(size) if isinstance(size, int) else ":" for size in item.shape)
+        return f"{item.memory.dtype}[{sizes}] ({item.memory.space.value})"
+    if isinstance(item, Scalar):
+        return item.dtype.name
+    return {bool: "bool", int: "int64", float: "float32"}[type(item)] + " (constant)"

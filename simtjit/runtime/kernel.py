@@ -1,0 +1,166 @@
+"""A launchable function, with its compiled forms."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING, Any
+
+from simtjit.errors import Error, KernelFault, PortabilityWarning, Position, Refusal, help_note
+from simtjit.frontend.functions import Marked, Role, expect_kernel_annotation
+from simtjit.frontend.program import ArgumentType, Translation, too_deep, translate
+from simtjit.frontend.source import caller_position
+from simtjit.ir.launch import Fault, Outcome
+from simtjit.ir.nodes import Space, applies
+from simtjit.ops import OPS, Effect
+from simtjit.reference import engine as reference
+from simtjit.runtime.arguments import Argument, argument_for
+from simtjit.runtime.geometry import NO_BRACKETS, grid_of
+from simtjit.runtime.inspection import Inspection
+from simtjit.settings import setting
+from simtjit.vendor_errors import InvalidType, NotSupported
+
+if TYPE_CHECKING:
+    from simtjit.backend.engine import Compiled
+
+
+class Specialisation:
+    """A kernel for one combination of argument types."""
+
+    def __init__(self, translation: Translation) -> None:
+        self.translation = translation
+        writes = (node for node in applies(translation.program.root) if OPS[node.op].effect is Effect.ACTS)
+        memories = [(node.attrs["memory"], node.position) for node in writes if "memory" in node.attrs]
+        self.written = {memory.name: position for memory, position in memories[::-1] if memory.space is Space.GLOBAL}
+        self._compiled: dict[Collection[str], Compiled] = {}
+
+    def compiled(self) -> Compiled:
+        disabled = setting("disable")
+        if disabled not in self._compiled:
+            from simtjit.backend.engine import Compiled  # loads numba
+
+            self._compiled[disabled] = Compiled(self.translation.program, disabled)
+        return self._compiled[disabled]
+
+
+class Kernel(Marked):
+    """What the decorators return. `kernel[sizes](arguments)` runs it, and returns when it has finished."""
+
+    def __init__(self, function: Any, role: Role, max_threads: Any = None) -> None:
+        super().__init__(function, role, max_threads)
+        self._specialisations: dict[tuple[ArgumentType, ...], Specialisation] = {}
+        self._warned: set[tuple[str, str, int]] = set()
+        parameters = self.signature.parameters.values()
+        self._names = [each.name for each in parameters]
+        self._all_positional = all(each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters)
+
+    def __repr__(self) -> str:
+        return f"<simtjit kernel {self.name}{self.signature}>"
+
+    __iter__ = None  # or Python would iterate for ever through `__getitem__`
+
+    def __getitem__(self, sizes: Any) -> Callable[..., None]:
+        return functools.partial(self._without_own_frames, self._launch, sizes)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> None:
+        self._without_own_frames(self._launch, NO_BRACKETS, *args, **kwargs)
+
+    def inspect(self, /, *args: Any, **kwargs: Any) -> Inspection:
+        """Compile for these arguments without running, and return the variables' dtypes, the IR and the assembly."""
+        return self._without_own_frames(self._inspect, NO_BRACKETS, *args, **kwargs)  # type: ignore[no-any-return]
+
+    def _without_own_frames(self, action: Callable[..., Any], sizes: Any, /, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        try:
+            return action(sizes, args, kwargs)
+        except Refusal as refusal:
+            error: BaseException = refusal.launch_error(caller_position() or self.position, self.strict)
+        except Error as raised:
+            error = raised.with_traceback(None)
+        except RecursionError:
+            error = too_deep(self)
+        del args, kwargs
+        try:
+            raise error from None
+        finally:
+            del error  # a cycle through the traceback would keep the caller's arrays alive
+
+    def _inspect(self, sizes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Inspection:
+        specialisation = self._specialise(self._arguments(args, kwargs))
+        return Inspection.of(specialisation.translation, specialisation.compiled())
+
+    def _launch(self, sizes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        grid, arguments = grid_of(self, sizes), self._arguments(args, kwargs)
+        specialisation = self._specialise(arguments)
+        for name, argument in zip(self._names, arguments, strict=True):
+            if not argument.writable and name in specialisation.written:
+                store = specialisation.written[name]
+                problem = f"`{name}` is read-only, but line {store.lineno} writes to it: {store.text.strip()}"
+                raise Refusal(InvalidType, problem, f"pass `{name}.copy()`")
+        if not grid.threads:
+            return
+        words = [word for argument in arguments for word in argument.words]
+        engine = setting("engine")
+        if engine == "reference":
+            outcome = reference.run(specialisation.translation.program, grid, words, setting("timeout"))
+        else:
+            outcome = specialisation.compiled().run(grid, words, setting("workers"), setting("timeout"))
+        self._report(outcome, engine)
+
+    def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Argument]:
+        if not self._specialisations:
+            self._check_definition()
+        if kwargs or len(args) != len(self._names) or not self._all_positional:
+            try:
+                bound = self.signature.bind(*args, **kwargs)
+            except TypeError as error:
+                advice = f"it takes ({', '.join(self._names)})"
+                raise Refusal(InvalidType, f"in this launch of `{self.name}`: {error}", advice) from None
+            bound.apply_defaults()
+            args = tuple(bound.arguments.values())
+        return [argument_for(self, name, given) for name, given in zip(self._names, args, strict=True)]
+
+    def _check_definition(self) -> None:
+        try:
+            for each in self.signature.parameters.values():
+                if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+                    raise Refusal(NotSupported, f"a kernel cannot take `{each}`", "name each parameter")
+                if self.role in (Role.OUTER, Role.STANDALONE):
+                    expect_kernel_annotation(self, each.name)
+            if self.role is Role.ENTRY:
+                self.check_parameters()
+        except Refusal as refusal:
+            raise refusal.compile_error(self.position, self.strict) from None
+
+    def _specialise(self, arguments: list[Argument]) -> Specialisation:
+        types = tuple(argument.type for argument in arguments)
+        found = self._specialisations.get(types)
+        if found is None or not found.translation.outside.is_unchanged():
+            found = self._specialisations[types] = Specialisation(translate(self, types))
+        return found
+
+    def _report(self, outcome: Outcome, engine: str) -> None:
+        if outcome.fault is not None:
+            raise self._fault_error(outcome.fault)
+        for barrier in outcome.late_barriers:
+            key = (engine, barrier.filename, barrier.lineno)
+            if key not in self._warned:
+                _warn_of_late_barrier(barrier)
+                self._warned.add(key)
+
+    def _fault_error(self, fault: Fault) -> KernelFault:
+        warp, lane = divmod(fault.thread, 32)
+        where = f"kernel `{self.name}`, block {fault.block}, thread {fault.thread} (warp {warp}, lane {lane})"
+        error = KernelFault(fault.position.describe(f"{fault.kind}: {fault.message}", where, help_note(fault.advice)))
+        error.kind, error.block, error.thread = fault.kind, fault.block, fault.thread
+        error.filename, error.lineno = fault.position.filename, fault.position.lineno
+        return error
+
+
+def _warn_of_late_barrier(barrier: Position) -> None:
+    message = (
+        f"line {barrier.lineno}: some threads of the block returned before this barrier. It opens here, but the "
+        "vendor documents a hang on the chip; keep those threads running, and guard their work with `if`"
+    )
+    warnings.warn_explicit(message, PortabilityWarning, barrier.filename, barrier.lineno)

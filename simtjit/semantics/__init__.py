@@ -1,0 +1,1 @@
+"""The language's typing rules: what expressions evaluate to, promotion, operators and indexing."""

@@ -1,0 +1,117 @@
+"""The place where an operation is used: its level of the language, and the checks that type rules share."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from simtjit.dtypes import BOOL, FP32, HALF2, INT32, INT64, DType
+from simtjit.errors import Refusal
+from simtjit.ir.builder import Builder
+from simtjit.ir.nodes import Constant, Memory, Value, constant
+from simtjit.semantics.promotion import common
+from simtjit.semantics.values import Scalar, describe, dtype_of, is_literal, named_dtype
+from simtjit.vendor_errors import InvalidType, NotSupported, OutOfRange
+
+
+@dataclass
+class Site:
+    builder: Builder
+    strict: bool
+    simt: bool  # False in an outer kernel
+    memories: dict[Hashable, Memory] = field(default_factory=dict)
+    skipped: Value | None = None  # lanes for which Python's `and` or `or` would not have come here
+
+    def scalar(self, item: Any) -> Scalar:
+        if isinstance(item, Scalar):
+            return item
+        return Scalar.of(self.retyped(item, dtype_of(item)))
+
+    def value(self, item: Any) -> Value:
+        """Return a scalar in exactly its own dtype."""
+        return self.convert(item, dtype_of(item))
+
+    def convert(self, item: Any, dtype: DType) -> Value:
+        """Convert implicitly, as promotion does."""
+        value = self.scalar(item).value
+        if HALF2 in (value.dtype, dtype) and value.dtype is not dtype:
+            advice = "build a pair with `make_half2(x, y)`; read one with `.x` and `.y`"
+            raise Refusal(InvalidType, f"{value.dtype} does not convert to {dtype}", advice)
+        if value.dtype.floating and dtype.integer and dtype.bits < 32:
+            value = self.builder.convert(value, INT32)
+        return self.builder.convert(value, dtype)
+
+    def stored(self, item: Any, dtype: DType) -> Value:
+        """Convert as a store does: like `convert`, but a constant must lie in the dtype's range."""
+        if is_literal(item) and dtype.kind not in ("bool", "pair"):
+            self.retyped(item, dtype)
+        return self.convert(item, dtype)
+
+    def retyped(self, number: float, dtype: DType) -> Constant:
+        if dtype.floating:
+            dtype_of(number)
+            typed = constant(float(number), dtype)
+            fits = not math.isfinite(number) or typed != constant(math.copysign(math.inf, number), dtype)
+        else:
+            fits = dtype.lowest - 1 < number < dtype.highest + 1
+            typed = constant(number if fits else 0, dtype)
+        if not fits:
+            advice = "use a wider dtype, or wrap the constant on purpose with `simt.cast`"
+            raise Refusal(OutOfRange, f"the constant {number!r} does not fit {dtype}", advice)
+        return typed
+
+    def truth(self, item: Any) -> Value:
+        return self.convert(item, BOOL)
+
+    def dtype(self, item: Any) -> DType:
+        dtype = item if isinstance(item, DType) else None if self.strict else named_dtype(item)
+        if dtype is None:
+            example = "`pl.DT_FP32`" if self.strict else "`np.float32` or `array.dtype`"
+            raise Refusal(InvalidType, f"expected a dtype, not {describe(item)}", f"write a dtype such as {example}")
+        return dtype
+
+    def integer(self, item: Any, role: str, exact: DType | None = None) -> Value:
+        """Return an integer operand as INT64. In strict code a run-time one must have the dtype `exact`, if given."""
+        dtype = dtype_of(item)
+        if self.strict and exact is not None and isinstance(item, Scalar) and dtype is not exact:
+            advice = f"convert it with `pl.simt.cast(value, pl.DT_{exact.name.upper()})`"
+            raise Refusal(InvalidType, f"{role} must be {exact}, not {dtype}", advice)
+        if not dtype.integer:
+            raise Refusal(InvalidType, f"{role} must be an integer, not {dtype}", "convert it with `simt.cast`")
+        return self.convert(item, INT64)
+
+    def operands(self, op: str, allowed: Collection[DType], *items: Any) -> list[Value]:
+        """Return operands that share one dtype from `allowed`. Relaxed code promotes them to get there."""
+        dtypes = [dtype_of(item) for item in items]
+        if self.strict and len(set(dtypes)) > 1:
+            problem = f"the operands of `{op}` must share one dtype, but are {' and '.join(map(str, dtypes))}"
+            raise Refusal(InvalidType, problem, "convert one with `pl.simt.cast`; a literal is int64 or float32")
+        dtype = functools.reduce(common, dtypes)
+        kinds = {each.floating for each in allowed}
+        if not self.strict and kinds == {True} and (dtype.integer or dtype is BOOL):
+            dtype = FP32
+        if dtype not in allowed:
+            category = NotSupported if dtype.floating in kinds else InvalidType
+            problem = f"`{op}` takes {', '.join(map(str, allowed))}, not {dtype}"
+            raise Refusal(category, problem, "convert the operand with `simt.cast`")
+        return [self.convert(item, dtype) for item in items]
+
+    def apply(self, op: str, dtype: DType, *operands: Value, **attrs: Any) -> Scalar:
+        return Scalar.of(self.builder.apply(op, dtype, *operands, **attrs))
+
+    def require(self, holds: Value, kind: str, message: str, advice: str, *details: Value) -> None:
+        """Fault in any active lane where `holds` is false. `message` is formatted with that lane's `details`."""
+        self.builder.effect("require", holds, *details, kind=kind, message=message, advice=advice)
+
+    def require_below(self, number: Value, limit: Value, kind: str, message: str, advice: str) -> None:
+        """Fault unless `0 <= number < limit`, both INT64. `message` is formatted with the two."""
+        self.builder.effect("require_below", number, limit, kind=kind, message=message, advice=advice)
+
+    def memory(self, key: Hashable, create: Callable[[], Memory]) -> Memory:
+        """Return the program's one allocation for `key`; a loop's body may be translated several times."""
+        if key not in self.memories:
+            self.memories[key] = create()
+        return self.memories[key]

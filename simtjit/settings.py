@@ -1,0 +1,101 @@
+"""The options of a launch: defaults, the environment, and `simtjit.options`."""
+
+from __future__ import annotations
+
+import numbers
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from types import MappingProxyType
+from typing import Any
+
+from simtjit.errors import Error
+
+ENGINES = ("compiled", "reference")
+OPTIMISATIONS = ("selects", "ranges", "uniformity", "strides", "narrowing")
+
+
+class OptionError(Error, ValueError, TypeError):
+    """An option's name is unknown or its value is bad."""
+
+
+@dataclass(frozen=True)
+class Option:
+    expected: str
+    default: Callable[[], Any]
+    accepts: Callable[[Any], bool]
+    parse: Callable[[str], Any]
+    normalise: Callable[[Any], Any] = lambda value: value
+
+
+def _usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _is_count(value: Any) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) > 0
+
+
+def _is_timeout(value: Any) -> bool:
+    return value is None or (isinstance(value, numbers.Real) and not isinstance(value, bool) and float(value) > 0)
+
+
+def _is_optimisation_set(value: Any) -> bool:
+    return isinstance(value, (tuple, list, set, frozenset)) and all(name in OPTIMISATIONS for name in value)
+
+
+OPTIONS = {
+    "workers": Option("a positive integer", _usable_cpus, _is_count, int, int),
+    "engine": Option(" or ".join(map(repr, ENGINES)), lambda: "compiled", lambda value: value in ENGINES, str),
+    "timeout": Option("a positive number of seconds, or None", lambda: None, _is_timeout, float),
+    "cores": Option("a positive integer", lambda: 56, _is_count, int, int),
+    "disable": Option(
+        f"a collection of names from {OPTIMISATIONS}",
+        frozenset,
+        _is_optimisation_set,
+        lambda text: [name.strip() for name in text.split(",")],
+        frozenset,
+    ),
+}
+
+_overrides: ContextVar[Mapping[str, Any]] = ContextVar("simtjit_options", default=MappingProxyType({}))
+
+
+def setting(name: str) -> Any:
+    """Return the option's value for the current thread or task."""
+    overrides = _overrides.get()
+    if name in overrides:
+        return overrides[name]
+    option, variable = OPTIONS[name], f"SIMTJIT_{name.upper()}"
+    text = os.environ.get(variable, "").strip()
+    if not text:
+        return option.default()
+    try:
+        return _checked(name, option.parse(text))
+    except ValueError:
+        raise OptionError(f"{variable} must be {option.expected}, not {text!r}") from None
+
+
+def options(**values: Any) -> AbstractContextManager[None]:
+    """Set options for the launches that the current thread or task makes inside a `with` block."""
+    return _overridden({name: _checked(name, value) for name, value in values.items()})
+
+
+@contextmanager
+def _overridden(values: Mapping[str, Any]) -> Iterator[None]:
+    token = _overrides.set({**_overrides.get(), **values})
+    try:
+        yield
+    finally:
+        _overrides.reset(token)
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name not in OPTIONS:
+        raise OptionError(f"there is no option `{name}`; the options are {', '.join(OPTIONS)}")
+    option = OPTIONS[name]
+    if not option.accepts(value):
+        raise OptionError(f"the option `{name}` must be {option.expected}, not {value!r}")
+    return option.normalise(value)

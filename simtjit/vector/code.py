@@ -1,0 +1,295 @@
+"""One LLVM function under construction: constants, memory, control flow and shared routines."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from llvmlite import ir
+
+from simtjit.dtypes import BOOL, FP32, FP64, INT64, UINT8, UINT32, UNSIGNED, WARP_SIZE, DType, to_bits
+from simtjit.vector.reg import Operand, Reg, Spelled, llvm_type
+
+POINTER = ir.PointerType()
+VECTOR_ALIGNMENT = 32
+_LIKELY = {True: [2000, 1], False: [1, 2000]}
+
+
+@dataclass
+class Unit:
+    """An LLVM module, and the features of the CPU that it is for."""
+
+    features: frozenset[str]
+    module: ir.Module = field(default_factory=ir.Module)
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """The address of elements of `dtype`. Nothing is assumed about its alignment or about aliasing."""
+
+    code: Code
+    value: ir.Value
+    dtype: DType
+
+    def __add__(self, offset: Reg | int) -> Pointer:
+        index = offset.to(INT64).value if isinstance(offset, Reg) else ir.IntType(64)(offset)
+        address = self.code.builder.gep(self.value, [index], source_etype=ir.IntType(self.dtype.bits))
+        return Pointer(self.code, address, self.dtype)
+
+    def view(self, dtype: DType) -> Pointer:
+        return Pointer(self.code, self.value, dtype)
+
+    def load(self, lanes: int = 0) -> Reg:
+        if self.dtype is BOOL:
+            return self.view(UINT8).load(lanes).ne(0)
+        return Reg(self.code, self.code.builder.load(self.value, align=1, typ=llvm_type(self.dtype, lanes)), self.dtype)
+
+    def store(self, reg: Reg) -> None:
+        self.code.builder.store((reg.to(UINT8) if reg.dtype is BOOL else reg).value, self.value, align=1)
+
+    def load_fresh(self) -> Reg:
+        """Read a scalar that another host thread may be writing."""
+        kind = llvm_type(self.dtype)
+        return Reg(
+            self.code, self.code.builder.load_atomic(self.value, "monotonic", self.dtype.size, typ=kind), self.dtype
+        )
+
+    def update_atomically(self, operation: str, operand: Reg) -> Reg:
+        """Apply one of LLVM's `atomicrmw` operations and return the old value."""
+        return Reg(self.code, self.code.builder.atomic_rmw(operation, self.value, operand.value, "seq_cst"), self.dtype)
+
+    def compare_exchange(self, expected: Reg, new: Reg) -> Reg:
+        """Store `new` if the element has the bits of `expected`, and return what was there."""
+        builder = self.code.builder
+        outcome = builder.cmpxchg(self.value, expected.bits().value, new.bits().value, "seq_cst")
+        return Reg(self.code, builder.extract_value(outcome, 0), UNSIGNED[self.dtype.bits]).view(self.dtype)
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A mutable register. On the stack, LLVM turns it into SSA values."""
+
+    address: Pointer
+    lanes: int = 0
+
+    def get(self) -> Reg:
+        code, dtype = self.address.code, self.address.dtype
+        return Reg(code, code.builder.load(self.address.value, align=1, typ=llvm_type(dtype, self.lanes)), dtype)
+
+    def set(self, content: Operand) -> None:
+        code = self.address.code
+        reg = content if isinstance(content, Reg) else code.constant(content, self.address.dtype)
+        code.builder.store(reg.spread(self.lanes).value, self.address.value, align=1)
+
+
+class Code:
+    def __init__(self, unit: Unit, name: str, result: ir.Type, parameters: Sequence[ir.Type]) -> None:
+        self.unit = unit
+        self.function = ir.Function(unit.module, ir.FunctionType(result, parameters), name)
+        self.function.attributes.add("nounwind")
+        self._entry = ir.IRBuilder(self.function.append_basic_block("entry"))
+        self.builder = ir.IRBuilder(self.function.append_basic_block("start"))
+        self._entry.position_before(self._entry.branch(self.builder.block))
+        self._buffers: dict[int, ir.Value] = {}
+
+    def has(self, feature: str) -> bool:
+        return feature in self.unit.features
+
+    def from_bits(self, bits: int, dtype: DType) -> Reg:
+        kind = llvm_type(dtype)
+        if dtype in (FP32, FP64):
+            return Reg(self, Spelled(kind, f"0x{_as_double(bits, dtype):016X}"), dtype)
+        known = None if dtype.floating else dtype.wrap(bits)
+        return Reg(self, ir.Constant(kind, bits), dtype, known)
+
+    def constant(self, number: float, dtype: DType) -> Reg:
+        return self.from_bits(to_bits(number, dtype), dtype)
+
+    def poison(self, dtype: DType) -> Reg:
+        return self.from_bits(dtype.poison, dtype)
+
+    def vector(self, numbers: Iterable[int], dtype: DType) -> Reg:
+        elements = [self.constant(number, dtype).value for number in numbers]
+        return Reg(self, ir.Constant(llvm_type(dtype, len(elements)), elements), dtype)
+
+    def call(self, name: str, result: ir.Type, *operands: ir.Value) -> ir.Value:
+        module = self.unit.module
+        if name not in module.globals:
+            ir.Function(module, ir.FunctionType(result, [operand.type for operand in operands]), name)
+        return self.builder.call(module.globals[name], operands)
+
+    def _allocate(self, kind: ir.Type) -> ir.Value:
+        slot = self._entry.alloca(kind)
+        slot.type, slot.align = POINTER, VECTOR_ALIGNMENT
+        return slot
+
+    def cell(self, dtype: DType, lanes: int = 0, initial: Operand | None = None) -> Cell:
+        cell = Cell(Pointer(self, self._allocate(llvm_type(dtype, lanes)), dtype), lanes)
+        if initial is not None:
+            cell.set(initial)
+        return cell
+
+    def buffer(self, number: int, dtype: DType) -> Pointer:
+        """Return one of the stack buffers, each a warp long, that pass vectors to routines. Any lowering may reuse it."""
+        if number not in self._buffers:
+            self._buffers[number] = self._allocate(ir.ArrayType(ir.IntType(64), WARP_SIZE))
+        return Pointer(self, self._buffers[number], dtype)
+
+    def spill(self, number: int, reg: Reg) -> Pointer:
+        buffer = self.buffer(number, reg.dtype)
+        buffer.store(reg.spread())
+        return buffer
+
+    def label(self, name: str = "") -> ir.Block:
+        return self.function.append_basic_block(name)
+
+    def at(self, label: ir.Block) -> None:
+        self.builder.position_at_end(label)
+
+    def goto(self, label: ir.Block) -> None:
+        self.builder.branch(label)
+
+    def branch(self, condition: Reg, then: ir.Block, otherwise: ir.Block, likely: bool | None = None) -> None:
+        instruction = self.builder.cbranch(condition.value, then, otherwise)
+        if likely is not None:
+            instruction.set_weights(_LIKELY[likely])
+
+    def leave_if(self, condition: Reg, label: ir.Block, likely: bool | None = None) -> None:
+        rest = self.label()
+        self.branch(condition, label, rest, likely)
+        self.at(rest)
+
+    @contextmanager
+    def when(self, condition: Reg, likely: bool | None = None) -> Iterator[None]:
+        then, rest = self.label(), self.label()
+        self.branch(condition, then, rest, likely)
+        self.at(then)
+        yield
+        if not self.builder.block.is_terminated:
+            self.goto(rest)
+        self.at(rest)
+
+    def choose(self, condition: Reg, then: Callable[[], Any], otherwise: Callable[[], Any], likely: bool | None) -> Any:
+        """Branch to the code that one of two functions emits. If they return registers, return the one that ran."""
+        if condition.known is not None:
+            return then() if condition.known else otherwise()
+        labels, rest = (self.label(), self.label()), self.label()
+        self.branch(condition, *labels, likely)
+        outcomes = []
+        for label, emit in zip(labels, (then, otherwise), strict=True):
+            self.at(label)
+            reg = emit()
+            if reg is not None:
+                outcomes.append((reg, reg.value, self.builder.block))
+            self.goto(rest)
+        self.at(rest)
+        if not outcomes:
+            return None
+        merged = self.builder.phi(outcomes[0][1].type)
+        for _, value, label in outcomes:
+            merged.add_incoming(value, label)
+        return Reg(self, merged, outcomes[0][0].dtype)
+
+    @contextmanager
+    def loop(self, unroll: bool = False) -> Iterator[ir.Block]:
+        """Repeat the enclosed code until it branches to the label that this yields."""
+        head, rest = self.label(), self.label()
+        self.goto(head)
+        self.at(head)
+        yield rest
+        self.loop_back(head, unroll)
+        self.at(rest)
+
+    def loop_back(self, head: ir.Block, unroll: bool) -> None:
+        back = self.builder.branch(head)
+        if not unroll:
+            module = self.unit.module
+            identity = ir.MDValue(module, [], name=str(len(module.metadata)))
+            identity.operands = (identity, module.add_metadata(["llvm.loop.unroll.disable"]))
+            identity.__class__ = _LoopIdentity
+            back.set_metadata("llvm.loop", identity)
+
+    @contextmanager
+    def count(self, stop: Reg | int, step: int = 1, unroll: bool = False) -> Iterator[Reg]:
+        """Repeat the enclosed code for each INT64 in `range(0, stop, step)`."""
+        counter = self.cell(INT64, initial=0)
+        with self.loop(unroll) as rest:
+            index = counter.get()
+            self.leave_if(index.ge(stop), rest)
+            yield index
+            counter.set(index + step)
+
+    @contextmanager
+    def each_bit(self, mask: Reg) -> Iterator[Reg]:
+        """Repeat the enclosed code for the position of each set bit, in rising order."""
+        remaining = self.cell(mask.dtype, initial=mask)
+        with self.loop() as rest:
+            bits = remaining.get()
+            self.leave_if(bits.eq(0), rest)
+            remaining.set(bits & (bits - 1))
+            yield bits.lowest_bit()
+
+    def routine(self, body: Callable[..., Reg | None], *operands: Any, returns_mask: bool = False) -> Any:
+        """Call `body(code, *operands)` out of line. Scalars and pointers are passed; anything else specialises it.
+
+        The module holds one copy of each routine, which keeps rare paths from costing compile time at every site.
+        """
+        passed = [each for each in operands if isinstance(each, (Reg, Pointer))]
+        variant = (each.dtype if isinstance(each, (Reg, Pointer)) else each for each in operands)
+        name = ".".join([body.__name__.lstrip("_"), *map(str, variant)])
+        result = llvm_type(UINT32) if returns_mask else ir.VoidType()
+        if name not in self.unit.module.globals:
+            callee = Code(self.unit, name, result, [each.value.type for each in passed])
+            callee.function.linkage = "internal"
+            callee.function.attributes.add("noinline")
+            arguments = iter(callee.function.args)
+            outcome = body(callee, *(_rebound(each, callee, arguments) for each in operands))
+            callee.builder.ret_void() if outcome is None else callee.builder.ret(outcome.value)
+        value = self.call(name, result, *(each.value for each in passed))
+        return Reg(self, value, UINT32) if returns_mask else None
+
+    def out_of_line(self, body: Callable[..., Reg], dtype: DType, *operands: Reg) -> Reg:
+        """Return `body(*operands)`, a vector of `dtype`, computed by a shared routine."""
+
+        def wrapper(code: Code, result: Pointer, *inputs: Pointer) -> None:
+            result.store(body(*(each.load(WARP_SIZE) for each in inputs)))
+
+        wrapper.__name__ = body.__name__
+        result = self.buffer(0, dtype)
+        self.routine(wrapper, result, *(self.spill(number, reg) for number, reg in enumerate(operands, 1)))
+        return result.load(WARP_SIZE)
+
+    def lane_by_lane(self, body: Callable[..., Reg], dtype: DType, *operands: Reg) -> Reg:
+        """Return `body(*operands)` for a `body` that takes only scalars."""
+        if not any(reg.lanes for reg in operands):
+            return body(*operands)
+        result = self.buffer(0, dtype)
+        inputs = [self.spill(number, reg) for number, reg in enumerate(operands, 1)]
+        with self.count(WARP_SIZE) as lane:
+            (result + lane).store(body(*((each + lane).load() for each in inputs)))
+        return result.load(WARP_SIZE)
+
+
+class _LoopIdentity(ir.MDValue):  # type: ignore[misc]
+    """Loop metadata names itself, which llvmlite's structural hash cannot follow."""
+
+    __hash__ = object.__hash__
+    __eq__ = object.__eq__
+
+
+def _rebound(operand: Any, callee: Code, arguments: Iterator[ir.Value]) -> Any:
+    if isinstance(operand, Pointer):
+        return Pointer(callee, next(arguments), operand.dtype)
+    return Reg(callee, next(arguments), operand.dtype) if isinstance(operand, Reg) else operand
+
+
+def _as_double(bits: int, dtype: DType) -> int:
+    """LLVM spells every float constant as a double's bits. NaN is moved by hand, since a conversion would quiet it."""
+    if dtype is FP64:
+        return bits
+    if bits & 0x7FFFFFFF > 0x7F800000:
+        return (bits >> 31) << 63 | 0x7FF << 52 | (bits & 0x7FFFFF) << 29
+    return int(struct.unpack("<Q", struct.pack("<d", *struct.unpack("<f", struct.pack("<I", bits))))[0])

@@ -1,0 +1,275 @@
+"""A typed LLVM value, scalar or vector, with Python's operators."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+from llvmlite import ir
+
+from simtjit.dtypes import BOOL, FP32, FP64, HALVES, INT32, SIGNED, UNSIGNED, WARP_SIZE, DType
+
+if TYPE_CHECKING:
+    from simtjit.vector.code import Code
+
+
+def llvm_type(dtype: DType, lanes: int = 0) -> ir.Type:
+    """Return the type of a register. 16-bit floats are kept as bits: LLVM's `half` needs routines the JIT lacks."""
+    element = {FP32: ir.FloatType(), FP64: ir.DoubleType()}.get(dtype) or ir.IntType(1 if dtype is BOOL else dtype.bits)
+    return ir.VectorType(element, lanes) if lanes else element
+
+
+class Spelled(ir.Constant):  # type: ignore[misc]
+    """A constant in LLVM's own syntax."""
+
+    def __init__(self, kind: ir.Type, text: str) -> None:
+        self.type, self.constant = kind, text
+
+    def _get_reference(self) -> str:
+        return self.constant
+
+
+class Reg:
+    """`lanes` is 0 for a scalar, which is broadcast when it meets a vector. `known` is an integer constant's number.
+
+    Comparisons are methods, such as `lt`; those of floats are false for NaN, except `ne`.
+    """
+
+    def __init__(self, code: Code, value: ir.Value, dtype: DType, known: int | None = None) -> None:
+        self.code, self._value, self.dtype, self.known = code, value, dtype, known
+        self.lanes: int = getattr(value.type, "count", 0)
+
+    @property
+    def value(self) -> ir.Value:
+        return self._value
+
+    def like(self, other: Operand) -> Reg:
+        return other if isinstance(other, Reg) else self.code.constant(other, self.dtype)
+
+    def spread(self, lanes: int = WARP_SIZE) -> Reg:
+        """Return the register as a vector of `lanes` lanes."""
+        if self.lanes == lanes:
+            return self
+        assert not self.lanes
+        kind, builder = llvm_type(self.dtype, lanes), self.code.builder
+        if isinstance(self.value, ir.Constant):
+            return Reg(self.code, Spelled(kind, f"splat ({self.value})"), self.dtype, self.known)
+        single = builder.insert_element(ir.Constant(llvm_type(self.dtype, 1), None), self.value, ir.IntType(32)(0))
+        zeros = ir.Constant(llvm_type(INT32, lanes), None)
+        return Reg(self.code, builder.shuffle_vector(single, single, zeros), self.dtype)
+
+    def _binary(self, other: Operand, signed: str, unsigned: str = "", floating: str = "") -> Reg:
+        assert self.dtype not in HALVES
+        name = floating if self.dtype.floating else signed if self.dtype.signed else unsigned or signed
+        return Reg(self.code, getattr(self.code.builder, name)(*aligned(self, self.like(other))), self.dtype)
+
+    def __add__(self, other: Operand) -> Reg:
+        return self._binary(other, "add", floating="fadd")
+
+    def __sub__(self, other: Operand) -> Reg:
+        return self._binary(other, "sub", floating="fsub")
+
+    def __mul__(self, other: Operand) -> Reg:
+        return self._binary(other, "mul", floating="fmul")
+
+    def __truediv__(self, other: Operand) -> Reg:
+        """Divide as the machine does: integers truncate, and must not overflow or meet a zero."""
+        return self._binary(other, "sdiv", "udiv", "fdiv")
+
+    def __and__(self, other: Operand) -> Reg:
+        return self._binary(other, "and_")
+
+    def __or__(self, other: Operand) -> Reg:
+        return self._binary(other, "or_")
+
+    def __xor__(self, other: Operand) -> Reg:
+        return self._binary(other, "xor")
+
+    def __lshift__(self, other: Operand) -> Reg:
+        return self._binary(other, "shl")
+
+    def __rshift__(self, other: Operand) -> Reg:
+        return self._binary(other, "ashr", "lshr")
+
+    def __radd__(self, other: float) -> Reg:
+        return self.like(other) + self
+
+    def __rsub__(self, other: float) -> Reg:
+        return self.like(other) - self
+
+    def __rmul__(self, other: float) -> Reg:
+        return self.like(other) * self
+
+    def __rtruediv__(self, other: float) -> Reg:
+        return self.like(other) / self
+
+    def __rlshift__(self, other: int) -> Reg:
+        return self.like(other) << self
+
+    def __invert__(self) -> Reg:
+        return self ^ (1 if self.dtype is BOOL else -1)
+
+    def __neg__(self) -> Reg:
+        return self.with_bits(self.bits() ^ self.sign_bit) if self.dtype.floating else 0 - self
+
+    def __abs__(self) -> Reg:
+        if self.dtype.floating:
+            return self.with_bits(self.bits() & (self.sign_bit - 1))
+        return self.lt(0).select(-self, self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a register has no truth value while compiling")
+
+    def compare(self, relation: str, other: Operand) -> Reg:
+        assert self.dtype not in HALVES
+        builder = self.code.builder
+        if self.dtype.floating:
+            emit = builder.fcmp_unordered if relation == "!=" else builder.fcmp_ordered
+        else:
+            emit = builder.icmp_signed if self.dtype.signed else builder.icmp_unsigned
+        return Reg(self.code, emit(relation, *aligned(self, self.like(other))), BOOL)
+
+    def eq(self, other: Operand) -> Reg:
+        return self.compare("==", other)
+
+    def ne(self, other: Operand) -> Reg:
+        return self.compare("!=", other)
+
+    def lt(self, other: Operand) -> Reg:
+        return self.compare("<", other)
+
+    def le(self, other: Operand) -> Reg:
+        return self.compare("<=", other)
+
+    def gt(self, other: Operand) -> Reg:
+        return self.compare(">", other)
+
+    def ge(self, other: Operand) -> Reg:
+        return self.compare(">=", other)
+
+    def select(self, chosen: Operand, otherwise: Operand) -> Reg:
+        """Return `chosen` where this BOOL is true, else `otherwise`. At least one of them is a register."""
+        model = chosen if isinstance(chosen, Reg) else otherwise
+        assert isinstance(model, Reg)
+        arms = model.like(chosen), model.like(otherwise)
+        operands = aligned(self, *arms) if self.lanes else [self.value, *aligned(*arms)]
+        return Reg(self.code, self.code.builder.select(*operands), model.dtype)
+
+    def at_least(self, floor: Operand) -> Reg:
+        """Return the larger value; a NaN on either side gives this one."""
+        return self.lt(floor).select(floor, self)
+
+    def at_most(self, ceiling: Operand) -> Reg:
+        """Return the smaller value; a NaN on either side gives this one."""
+        return self.gt(ceiling).select(ceiling, self)
+
+    @property
+    def sign_bit(self) -> int:
+        return 1 << (self.dtype.bits - 1)
+
+    def view(self, dtype: DType) -> Reg:
+        """Return the same bits as another dtype of the same width."""
+        if dtype is self.dtype:
+            return self
+        return Reg(self.code, self.code.builder.bitcast(self.value, llvm_type(dtype, self.lanes)), dtype)
+
+    def bits(self) -> Reg:
+        return self.view(UNSIGNED[self.dtype.bits])
+
+    def signed_bits(self) -> Reg:
+        return self.view(SIGNED[self.dtype.bits])
+
+    def with_bits(self, bits: Reg) -> Reg:
+        return bits.view(self.dtype)
+
+    def to(self, dtype: DType) -> Reg:
+        """Convert as the machine does, among BOOL, integers, FP32 and FP64. A float must fit an integer target."""
+        source = self.dtype
+        assert source not in HALVES and dtype not in HALVES
+        if source is dtype:
+            return self
+        if dtype is BOOL:
+            return self.ne(0)
+        grows = source is BOOL or source.bits < dtype.bits
+        if source.floating and dtype.floating:
+            name = "fpext" if grows else "fptrunc"
+        elif source.floating:
+            name = "fptosi" if dtype.signed else "fptoui"
+        elif dtype.floating:
+            name = "sitofp" if source.signed else "uitofp"
+        else:
+            name = ("sext" if source.signed else "zext") if grows else "trunc"
+        return Reg(self.code, getattr(self.code.builder, name)(self.value, llvm_type(dtype, self.lanes)), dtype)
+
+    def intrinsic(self, name: str, *others: Operand, flag: bool | None = None) -> Reg:
+        """Call an LLVM intrinsic whose operands and result have this register's dtype."""
+        operands = aligned(self, *map(self.like, others))
+        kind = operands[0].type
+        if flag is not None:
+            operands.append(ir.IntType(1)(flag))
+        return Reg(self.code, self.code.call(f"llvm.{name}.{type_suffix(kind)}", kind, *operands), self.dtype)
+
+    def lowest_bit(self) -> Reg:
+        """Return the position of the lowest set bit, or the width for 0."""
+        return self.intrinsic("cttz", flag=False)
+
+    def highest_bit(self) -> Reg:
+        """Return the position of the highest set bit of a value that is not 0."""
+        return self.intrinsic("ctlz", flag=False) ^ (self.dtype.bits - 1)
+
+    def lane(self, index: Reg | int) -> Reg:
+        if not self.lanes:
+            return self
+        position = index.value if isinstance(index, Reg) else ir.IntType(32)(index)
+        return Reg(self.code, self.code.builder.extract_element(self.value, position), self.dtype)
+
+    def with_lane(self, index: int, scalar: Reg) -> Reg:
+        inserted = self.code.builder.insert_element(self.value, scalar.value, ir.IntType(32)(index))
+        return Reg(self.code, inserted, self.dtype)
+
+    def pick(self, sources: Iterable[int], more: Reg | None = None) -> Reg:
+        """Return the listed lanes of this vector, with those of `more` numbered after its own."""
+        value, pattern = self.value, self.code.vector(sources, INT32).value
+        picked = self.code.builder.shuffle_vector(value, value if more is None else more.value, pattern)
+        return Reg(self.code, picked, self.dtype)
+
+    def ballot(self) -> Reg:
+        """Return a BOOL vector as the bits of an unsigned scalar. A scalar counts as a warp of equal lanes."""
+        if not self.lanes:
+            return self.select(self.code.constant(-1, UNSIGNED[WARP_SIZE]), 0)
+        dtype = UNSIGNED[self.lanes]
+        return Reg(self.code, self.code.builder.bitcast(self.value, llvm_type(dtype)), dtype)
+
+    def as_lanes(self) -> Reg:
+        """Return the bits of a scalar as a BOOL vector: the inverse of `ballot`."""
+        return Reg(self.code, self.code.builder.bitcast(self.value, llvm_type(BOOL, self.dtype.bits)), BOOL)
+
+
+class Ramp(Reg):
+    """The vector `base + stride * lane`. It is built where it is used, so most users never build it."""
+
+    def __init__(self, base: Reg, stride: Reg) -> None:
+        self.code, self.dtype, self.known, self.lanes = base.code, base.dtype, None, WARP_SIZE
+        self.base, self.stride = base, stride
+
+    @property
+    def value(self) -> ir.Value:
+        return (self.base + self.stride * self.code.vector(range(WARP_SIZE), self.dtype)).value
+
+    def lane(self, index: Reg | int) -> Reg:
+        return self.base + self.stride * (index.to(self.dtype) if isinstance(index, Reg) else index)
+
+
+Operand = Reg | int | float
+
+
+def aligned(*regs: Reg) -> list[Any]:
+    """Return the LLVM values, as vectors if any of them is one."""
+    lanes = max(reg.lanes for reg in regs)
+    return [reg.spread(lanes).value for reg in regs]
+
+
+def type_suffix(kind: ir.Type) -> str:
+    if isinstance(kind, ir.VectorType):
+        return f"v{kind.count}{kind.element.intrinsic_name}"
+    return str(kind.intrinsic_name)
