@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -94,17 +93,20 @@ class Refusal(Exception):
         return self._located(LaunchError, position, strict)
 
     def _located(self, base: type[E], position: Position, strict: bool) -> E:
-        kind = _also(base, self.category) if strict else base
+        kind: type[E] = _also(base, self.category) if strict else base
         return kind(position.describe(f"error: {self.message}", help_note(self.advice)))
 
 
 E = TypeVar("E", bound=Error)
 
 
-@functools.cache
+_combined: dict[tuple[type, type], type] = {}
+
+
 def _also(base: type[Error], category: type[PyptoProError]) -> Any:
     """Return a subclass of `base` that is the vendor's `category` too."""
-    return type(base.__name__, (base, category), {"__module__": "simtjit", "_parents": (base, category)})
+    parents = base, category
+    return _combined.setdefault(parents, type(base.__name__, parents, {"__module__": "simtjit", "_parents": parents}))
 
 
 def _restore(parents: tuple[Any, ...], args: tuple[Any, ...]) -> Any:

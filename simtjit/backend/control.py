@@ -182,7 +182,7 @@ class ControlFlow:
                 self.region(side, mask, done)
             return
         lanes, votes = _get(mask), condition.ballot()
-        sides = []
+        sides: list[tuple[Region, Held]] = []
         for side, taking in ((branch.then, lanes & votes), (branch.otherwise, lanes & ~votes)):
             if not side.statements and isinstance(side.end, Jump) and self._may_park_early(side.end, not sides):
                 self._jump(side.end, taking)
@@ -198,7 +198,7 @@ class ControlFlow:
             code.goto(done)
 
     def _may_park_early(self, jump: Jump, is_first: bool) -> bool:
-        """A bare jump needs no branch round it: with no lanes, it does nothing. But barriers can see when lanes exit."""
+        """A bare jump needs no branch: with no lanes it does nothing. But a barrier sees when lanes exit."""
         return is_first or not isinstance(jump.target, Threads)
 
     def _loop(self, loop: Loop, mask: Held, done: ir.Block) -> None:

@@ -41,7 +41,7 @@ class Compiled:
         indices = _thread_indices(grid.block)
         record = (ctypes.c_int64 * (abi.PARAMETERS + len(words)))()
         geometry = (grid.threads, math.prod(grid.block), *grid.block, *grid.blocks)
-        record[abi.BLOCK_LIMIT :] = (blocks, claim, indices.ctypes.data, *geometry, *words)
+        record[abi.BLOCK_LIMIT :] = [blocks, claim, indices.ctypes.data, *geometry, *words]
         frames = [_WorkerFrame(self, record) for _ in range(workers)]
         # The calling thread must stay able to take Ctrl-C, so it runs blocks only if they are sure to be short.
         claims = int(WORK_BETWEEN_SIGNALS / (work * claim))
@@ -63,7 +63,7 @@ class _WorkerFrame:
         start = raw.ctypes.data
         self.address = start + -start % abi.FRAME_ALIGNMENT
         self.bytes = raw[self.address - start :]
-        self.head = (ctypes.c_int64 * abi.HEAD_WORDS).from_buffer(self.bytes)
+        self.head = (ctypes.c_int64 * abi.HEAD_WORDS).from_address(self.address)
         self.head[abi.FAULT_SITE], self.head[abi.FAULT_BLOCK] = 0, -1
         for flag in compiled.lowered.late_flags.values():
             self.bytes[flag] = 0

@@ -27,7 +27,7 @@ if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a 
     )
 
 
-class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
+class _Library(codegen.JITCodeLibrary):
     """One round of optimisation, without the vectorisers: the code is vector code already."""
 
     def _optimize_functions(self, module: Any) -> None:
@@ -44,7 +44,7 @@ class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
                 raise Error(f"this process has no `{name}`, which the compiled kernel needs")
 
 
-class _Codegen(codegen.JITCPUCodegen):  # type: ignore[misc]
+class _Codegen(codegen.JITCPUCodegen):
     _library_class = _Library
 
 

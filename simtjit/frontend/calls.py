@@ -61,7 +61,7 @@ class Calls(Expressions):
         if isinstance(callee, Marked):
             return self._call_helper(callee, args, kwargs)
         if isinstance(callee, MethodType) and _is_users_function(callee.__func__):
-            callee, args = callee.__func__, [callee.__self__, *args]
+            args, callee = [callee.__self__, *args], callee.__func__
         if _is_users_function(callee):
             return self._call_plain(callee, args, kwargs)
         if not self.site.strict and callee not in (int, float, bool) and (dtype := named_dtype(callee)):
@@ -249,7 +249,8 @@ class Calls(Expressions):
                 advice = "annotate the axis as `pl.STATIC`, or with its size"
                 raise Refusal(DynamicShapeUnsupported, f"`{name}` of `{function.name}` needs a static shape", advice)
         skipped, self.site.skipped = self.site.skipped, None
-        self.run_threads(function, arguments, (*sizes, 1, 1)[:3])
+        x, y, z = (*sizes, 1, 1)[:3]
+        self.run_threads(function, arguments, (x, y, z))
         self.site.skipped = skipped
 
 

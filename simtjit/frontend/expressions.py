@@ -90,7 +90,7 @@ class Expressions(Context):
         if isinstance(item, (Scalar, ArrayView, Steps)) or not isinstance(item, (str, dict)):
             advice = "loop over `range(len(array))`" if isinstance(item, ArrayView) else "use a tuple or a `range`"
             raise Refusal(InvalidType, f"cannot take the items of {describe(item)}", advice)
-        return adopt(list(item), self.site.strict)  # type: ignore[no-any-return]
+        return adopt(list(item), self.site.strict)
 
     def evaluate_in_python(self, node: ast.expr) -> Any:
         """Hand an expression that uses only constants to Python."""
@@ -183,7 +183,7 @@ class Expressions(Context):
         if type(symbol) not in _BINARY:
             raise Refusal(NotSupported, "`@` is not an operator of kernels", "write the loop")
         op = _BINARY[type(symbol)]
-        if _are_python_objects(left, right):
+        if _are_python_objects(left, right) and left is not None and right is not None:
             return in_python(self.site, operators.PYTHON[op], left, right)
         return operators.binary(self.site, op, left, right)
 

@@ -126,5 +126,5 @@ def adopt(item: Any, strict: bool) -> Any:
 def rebuilt(model: Any, items: list[Any]) -> tuple[Any, ...]:
     """Return `items` as the same kind of tuple as `model`."""
     if hasattr(model, "_make"):
-        return model._make(items)  # type: ignore[no-any-return]
+        return model._make(items)
     return tuple(items)

@@ -7,7 +7,9 @@ import functools
 import linecache
 import os
 import sys
+import threading
 import warnings
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import CodeType, FrameType, FunctionType
@@ -18,7 +20,9 @@ from simtjit.vendor_errors import NotSupported
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 
-_texts_seen: dict[str, dict[str, None]] = {}
+_texts_by_file: dict[str, dict[str, None]] = {}
+_texts_by_function: weakref.WeakKeyDictionary[FunctionType, str] = weakref.WeakKeyDictionary()
+_parsing = threading.Lock()  # `catch_warnings` is not thread-safe
 
 
 @dataclass(frozen=True)
@@ -36,11 +40,13 @@ class Definition:
 
 def remember_text(function: FunctionType) -> None:
     """Keep the file's text as it is now, so that a later edit cannot change what a kernel means."""
-    filename = function.__code__.co_filename
-    linecache.checkcache(filename)
-    text = "".join(linecache.getlines(filename, function.__globals__))
-    if text:
-        _texts_seen.setdefault(filename, {})[text] = None
+    _texts_by_function[function] = text = _current_text(function)
+    _texts_by_file.setdefault(function.__code__.co_filename, {})[text] = None
+
+
+def _current_text(function: FunctionType) -> str:
+    linecache.checkcache(function.__code__.co_filename)
+    return sys.intern("".join(linecache.getlines(function.__code__.co_filename, function.__globals__)))
 
 
 def first_line(function: FunctionType) -> Position:
@@ -63,15 +69,15 @@ def _whole_line(code: CodeType, lineno: int) -> Position:
 
 def definition_of(function: FunctionType) -> Definition:
     code = function.__code__
-    remember_text(function)
-    texts = list(_texts_seen.get(code.co_filename, ()))
+    remembered = list(_texts_by_file.get(code.co_filename, ()))[::-1]
+    texts = [text for text in (_texts_by_function.get(function), *remembered, _current_text(function)) if text]
     if not texts:
         advice = "define it in a file or a notebook cell: `exec`, `python -c` and the plain prompt keep no source"
         raise Refusal(NotSupported, f"the source of `{code.co_name}` is not available", advice)
     # A notebook compiles a cell piece by piece, to other bytecode; but its text cannot go stale.
     is_cell = code.co_filename.startswith("<") or linecache.cache.get(code.co_filename, (0, 0))[1:2] == (None,)
     key = (code.co_name, code.co_firstlineno)
-    for text in reversed(texts):
+    for text in texts:
         nodes, codes, lines = _index(text)
         if key in nodes and (is_cell or any(_is_same_code(fresh, code) for fresh in codes.get(key, ()))):
             if len(nodes[key]) > 1:
@@ -89,7 +95,7 @@ def _index(text: str) -> tuple[dict[Key, list[FunctionNode]], dict[Key, list[Cod
     nodes: dict[Key, list[FunctionNode]] = {}
     codes: dict[Key, list[CodeType]] = {}
     try:
-        with warnings.catch_warnings():
+        with _parsing, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Python has already warned about this file
             tree = ast.parse(text)
             module = compile(tree, "<kernel>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
@@ -97,7 +103,8 @@ def _index(text: str) -> tuple[dict[Key, list[FunctionNode]], dict[Key, list[Cod
         return nodes, codes, []
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef):
-            nodes.setdefault((node.name, min(each.lineno for each in [node, *node.decorator_list])), []).append(node)
+            first = node.decorator_list[0].lineno if node.decorator_list else node.lineno
+            nodes.setdefault((node.name, first), []).append(node)
         elif isinstance(node, ast.Lambda):
             nodes.setdefault(("<lambda>", node.lineno), []).append(node)
     for code in _nested(module):

@@ -162,7 +162,7 @@ def _long_divmod(left: Reg, right: Reg, part: int) -> Reg:
         return code.lane_by_lane(lambda a, b: _integer_divmod(a, b)[part], left.dtype, left, right)
 
     small = (left | right).bits().le(INT32.highest).ballot().eq(-1)
-    return code.choose(small, through_doubles, one_by_one, None)  # type: ignore[no-any-return]
+    return code.choose(small, through_doubles, one_by_one, None)
 
 
 def _long_quotient(left: Reg, right: Reg) -> Reg:

@@ -26,7 +26,7 @@ class Comparison(Operator):
         return floats.widen(left).compare(self.relation, floats.widen(right))
 
     def reference(self, warp: Warp, node: Apply, left: Lanes, right: Lanes) -> Lanes:
-        return self.function(left, right)  # type: ignore[no-any-return]
+        return self.function(left, right)
 
 
 @register("eq")

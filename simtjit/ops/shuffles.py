@@ -26,9 +26,7 @@ WIDTHS = (1, 2, 4, 8, 16, 32)
 
 def with_inactive_lanes(emit: Emitter, value: Reg, filler: Reg) -> Reg:
     mask = emit.mask
-    return emit.code.choose(  # type: ignore[no-any-return]
-        is_full(mask), value.spread, lambda: mask.as_lanes().select(value, filler), likely=True
-    )
+    return emit.code.choose(is_full(mask), value.spread, lambda: mask.as_lanes().select(value, filler), likely=True)
 
 
 class Shuffle(Op):
@@ -104,7 +102,7 @@ class ShuffleIndexed(Shuffle):
         return (lane & ~last) | (control & last)
 
     def reference_source(self, lane: Lanes, control: Lanes, width: Lanes) -> Lanes:
-        return lane - lane % width + control % width  # type: ignore[no-any-return]
+        return lane - lane % width + control % width
 
 
 class ShuffleRelative(Shuffle):

@@ -90,9 +90,9 @@ class Ranges:
             return
         self._narrowed[value] = narrowed
         source = self._definitions.get(value)
-        if source and source.op == "convert" and source.operands[0].dtype.integer and source in self.at:
-            if self.at[source][0].fits(value.dtype):
-                self._narrow(source.operands[0], *narrowed)
+        converts_integer = source is not None and source.op == "convert" and source.operands[0].dtype.integer
+        if source is not None and converts_integer and self.at[source][0].fits(value.dtype):
+            self._narrow(source.operands[0], *narrowed)
 
     def _assume(self, small: Value, large: Value, gap: int) -> None:
         lowest, highest = self._current(small).low, self._current(large).high

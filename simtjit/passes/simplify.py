@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 from simtjit.dtypes import BOOL, DType
 from simtjit.ir.nodes import Apply, If, Loop, Program, Region, Threads, Value, constant, known_integer
@@ -70,12 +69,12 @@ class _Simplifier(Rewriter):
             self.available[key] = super().apply(node, operands)
         return self.available[key]
 
-    def _instead(self, node: Apply, op: str, *operands: Value) -> Any:
+    def _instead(self, node: Apply, op: str, *operands: Value) -> Value | None:
         return self._once(Apply(op, operands, node.result, {}, node.position), operands)
 
     def _simpler(self, node: Apply, operands: Sequence[Value], ranges: tuple[Range, ...]) -> Value | None:
         if node.op == "select":
-            return self._simpler_select(node, *operands, ranges[0])
+            return self._simpler_select(node, operands, ranges[0])
         if node.op == "convert":
             return self._simpler_conversion(node, operands[0])
         if len(operands) != 2 or not node.dtype.integer:
@@ -93,12 +92,13 @@ class _Simplifier(Rewriter):
             if keeps_low_bits or (node.op == "modulo" and span.high < number):
                 return left
         if node.op == "floor_divide" and _is_power_of_two(number):
-            return self._instead(node, "shift_right", left, constant(number.bit_length() - 1, node.dtype))  # type: ignore[no-any-return]
+            return self._instead(node, "shift_right", left, constant(number.bit_length() - 1, node.dtype))
         if node.op == "modulo" and _is_power_of_two(number):
-            return self._instead(node, "and", left, constant(number - 1, node.dtype))  # type: ignore[no-any-return]
+            return self._instead(node, "and", left, constant(number - 1, node.dtype))
         return None
 
-    def _simpler_select(self, node: Apply, condition: Value, chosen: Value, otherwise: Value, truth: Range) -> Any:
+    def _simpler_select(self, node: Apply, operands: Sequence[Value], truth: Range) -> Value | None:
+        condition, chosen, otherwise = operands
         if truth != EITHER or chosen == otherwise:
             return chosen if truth == TRUE else otherwise
         if node.dtype is BOOL and known_integer(otherwise) == 0:
@@ -107,7 +107,7 @@ class _Simplifier(Rewriter):
             return self._instead(node, "or", condition, otherwise)
         return None
 
-    def _simpler_conversion(self, node: Apply, operand: Value) -> Any:
+    def _simpler_conversion(self, node: Apply, operand: Value) -> Value | None:
         """Skip an integer conversion in the middle that loses nothing the result needs."""
         inner = self.definitions.get(operand)
         if inner is None or inner.op != "convert" or not all(map(_is_integer, (node.dtype, *_dtypes(inner)))):

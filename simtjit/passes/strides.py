@@ -143,7 +143,7 @@ class _RampMaker(Rewriter):
         return value
 
     def apply(self, node: Apply, operands: Sequence[Value]) -> Value | None:
-        builder, pattern = self.builder, node.result and self.strides.pattern(node.result)
+        builder, pattern = self.builder, None if node.result is None else self.strides.pattern(node.result)
         if node.op == "lane_id":
             return self.ramp(constant(0, node.dtype), constant(1, node.dtype))
         if node.op == "read_lane" and operands[0] in self.ramps:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from simtjit.dtypes import WARP_SIZE
+from simtjit.errors import Position
 from simtjit.ir.launch import Grid, Outcome
 from simtjit.ir.nodes import Memory, Program, Value
 from simtjit.ops import exact
@@ -28,7 +29,7 @@ def run(program: Program, grid: Grid, words: Sequence[int], timeout: float | Non
         else:
             values[parameter] = exact.filled(word % (1 << parameter.dtype.bits), parameter.dtype, WARP_SIZE)
     deadline = None if timeout is None else time.monotonic() + timeout
-    late = {}
+    late: dict[Position, None] = {}
     with np.errstate(all="ignore"):
         for number in range(grid.block_count):
             block = BlockRun(grid, number, memories, deadline)
@@ -47,4 +48,4 @@ def _elements(memory: Memory, address: int, shape: Sequence[int], strides: Seque
     reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
     origin, count = -sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + 1
     raw = (ctypes.c_char * (count * memory.dtype.size)).from_address(address - origin * memory.dtype.size)
-    return np.frombuffer(raw, np.uint8 if memory.dtype.kind == "bool" else memory.dtype.numpy), origin
+    return np.frombuffer(memoryview(raw), np.uint8 if memory.dtype.kind == "bool" else memory.dtype.numpy), origin

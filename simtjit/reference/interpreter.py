@@ -89,10 +89,10 @@ class WarpRun:
         if not axis:
             facts = {"block": block.number, "warp": self.number, "threads": block.grid.threads}
             return facts.get(name, math.prod(block.shape))
-        position = np.unravel_index(block.number, block.grid.blocks, order="F")
-        return int(
-            {"block_idx": position, "block_dim": block.shape, "grid_dim": block.grid.blocks}[family]["xyz".index(axis)]
-        )
+        position = tuple(map(int, np.unravel_index(block.number, block.grid.blocks, order="F")))
+        return {"block_idx": position, "block_dim": block.shape, "grid_dim": block.grid.blocks}[family][
+            "xyz".index(axis)
+        ]
 
     def locate(self, memory: Memory, offsets: Lanes) -> tuple[NDArray[Any], Lanes]:
         is_local = memory.space is Space.LOCAL

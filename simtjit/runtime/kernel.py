@@ -68,7 +68,7 @@ class Kernel(Marked):
 
     def inspect(self, /, *args: Any, **kwargs: Any) -> Inspection:
         """Compile for these arguments without running, and return the variables' dtypes, the IR and the assembly."""
-        return self._without_own_frames(self._inspect, NO_BRACKETS, *args, **kwargs)  # type: ignore[no-any-return]
+        return self._without_own_frames(self._inspect, NO_BRACKETS, *args, **kwargs)
 
     def _without_own_frames(self, action: Callable[..., Any], sizes: Any, /, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
@@ -77,7 +77,7 @@ class Kernel(Marked):
         except Refusal as refusal:
             error: BaseException = refusal.launch_error(caller_position() or self.position, self.strict)
         except Error as raised:
-            error = raised.with_traceback(None)
+            error, raised.__context__ = raised.with_traceback(None), None
         except RecursionError:
             error = too_deep(self)
         del args, kwargs

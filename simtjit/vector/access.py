@@ -30,7 +30,7 @@ def load(base: Pointer, offset: Reg, mask: Reg) -> Reg:
         _transfer(elements, offset, mask, _raw(result), storing=False)
         return result.load(WARP_SIZE)
 
-    return _dense_or(offset, mask, lambda first: (base + first).load(WARP_SIZE), scattered)  # type: ignore[no-any-return]
+    return _dense_or(offset, mask, lambda first: (base + first).load(WARP_SIZE), scattered)
 
 
 def store(base: Pointer, offset: Reg, mask: Reg, value: Reg) -> None:

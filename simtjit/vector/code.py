@@ -133,7 +133,7 @@ class Code:
         return cell
 
     def buffer(self, number: int, dtype: DType) -> Pointer:
-        """Return one of the stack buffers, each a warp long, that pass vectors to routines. Any lowering may reuse it."""
+        """Return one of the warp-long stack buffers that pass vectors to routines. Any lowering may reuse it."""
         if number not in self._buffers:
             self._buffers[number] = self._allocate(ir.ArrayType(ir.IntType(64), WARP_SIZE))
         return Pointer(self, self._buffers[number], dtype)
@@ -273,7 +273,7 @@ class Code:
         return result.load(WARP_SIZE)
 
 
-class _LoopIdentity(ir.MDValue):  # type: ignore[misc]
+class _LoopIdentity(ir.MDValue):
     """Loop metadata names itself, which llvmlite's structural hash cannot follow."""
 
     __hash__ = object.__hash__

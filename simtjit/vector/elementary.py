@@ -12,6 +12,9 @@ from simtjit.vector.reg import Reg
 LN2_HIGH = 0.693359375
 LN2_LOW = math.log(2) - LN2_HIGH
 
+# A minimax fit of exp(r) for |r| <= ln(2) / 2.
+EXP_SERIES = (1.0, 1.0, 0.499999934, 0.166665205, 0.0416683899, 0.00836873577, 0.00138145577)
+
 # Adding one of these rounds to an integer, and leaves that integer in the sum's low bits.
 ROUNDER = {FP32: 1.5 * 2**23, FP64: 1.5 * 2**52}
 
@@ -29,7 +32,7 @@ def exp(x: Reg) -> Reg:
     shifted = x * math.log2(math.e) + ROUNDER[FP32]
     n = shifted - ROUNDER[FP32]
     r = x - n * LN2_HIGH - n * LN2_LOW
-    series = polynomial(r, [1 / math.factorial(k) for k in range(7)])
+    series = polynomial(r, EXP_SERIES)
     return scale(series, shifted.signed_bits() - x.like(ROUNDER[FP32]).signed_bits())
 
 

@@ -88,7 +88,7 @@ def saturate(x: Reg, dtype: DType) -> Reg:
     """Truncate FP32 to an integer dtype, clamping to its range. NaN gives 0."""
     if dtype.bits == 64 and x.lanes:
         small = abs(x).lt(2.0**31).ballot().eq(-1)
-        return x.code.choose(  # type: ignore[no-any-return]
+        return x.code.choose(
             small,
             lambda: (x if dtype.signed else x.at_least(0.0)).to(INT32).to(dtype),
             lambda: x.code.out_of_line(_float_to_long if dtype.signed else _float_to_unsigned_long, dtype, x),

@@ -19,7 +19,7 @@ def llvm_type(dtype: DType, lanes: int = 0) -> ir.Type:
     return ir.VectorType(element, lanes) if lanes else element
 
 
-class Spelled(ir.Constant):  # type: ignore[misc]
+class Spelled(ir.Constant):
     """A constant in LLVM's own syntax."""
 
     def __init__(self, kind: ir.Type, text: str) -> None:
