@@ -1,0 +1,12 @@
+import pytest
+
+import simtjit
+
+pytest.register_assert_rewrite("tests.support")
+
+
+@pytest.fixture(params=["compiled", "reference"])
+def engine(request):
+    """Run the test on each engine. The timeout turns a miscompiled loop into a failure."""
+    with simtjit.options(engine=request.param, timeout=60):
+        yield request.param
