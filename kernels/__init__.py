@@ -1,0 +1,1 @@
+"""Worked kernels. Each module runs as a script, and checks itself against NumPy."""
