@@ -17,9 +17,11 @@ class DType:
     """A scalar type. There is one instance of each, so they compare by identity."""
 
     name: str
-    kind: Literal["bool", "signed", "unsigned", "float", "pair"]
+    kind: Literal["bool", "signed", "unsigned", "float", "opaque"]
     bits: int
     poison: int  # the bits of a value that nothing defined
+    precision: int = 0  # of a float format, in bits
+    member: DType | None = None  # of a pair
 
     def __repr__(self) -> str:
         return self.name
@@ -51,17 +53,24 @@ class DType:
     def highest(self) -> int:
         return 1 if self.kind == "bool" else (1 << (self.bits - self.signed)) - 1
 
+    @property
+    def lowest_exponent(self) -> int:
+        """The exponent of a float format's smallest normal number."""
+        return 2 - (1 << (self.bits - self.precision - 1))
+
     def wrap(self, number: int) -> int:
         """Return the value of this integer type that has `number`'s low bits."""
         return (number - self.lowest) % (1 << self.bits) + self.lowest
 
     @functools.cached_property
     def numpy(self) -> np.dtype[Any]:
-        if self is BF16:
-            import ml_dtypes  # takes over a second, so only kernels that use bfloat16 pay
+        if self.member is not None:
+            return np.dtype([(name, self.member.numpy) for name in "xy"])
+        if self in (BF16, *FP8):
+            import ml_dtypes  # takes over a second, so only kernels that use its types pay
 
-            return np.dtype(ml_dtypes.bfloat16)
-        return np.dtype([("x", np.float16), ("y", np.float16)] if self is HALF2 else self.name)
+            return np.dtype(getattr(ml_dtypes, self.name))
+        return np.dtype(self.name)
 
     # The vendor's methods on `pl.DT_*`.
 
@@ -93,11 +102,14 @@ UINT8 = DType("uint8", "unsigned", 8, INT8.poison)
 UINT16 = DType("uint16", "unsigned", 16, INT16.poison)
 UINT32 = DType("uint32", "unsigned", 32, INT32.poison)
 UINT64 = DType("uint64", "unsigned", 64, INT64.poison)
-FP16 = DType("float16", "float", 16, 0x7EAD)
-BF16 = DType("bfloat16", "float", 16, 0x7FDE)
-FP32 = DType("float32", "float", 32, 0x7FC0DEAD)
-HALF2 = DType("half2", "pair", 32, 0x7EAD7EAD)
-FP64 = DType("float64", "float", 64, 0x7FF8DEADBEEF0000)  # for lowerings only: kernels have no such type
+FP16 = DType("float16", "float", 16, 0x7EAD, 11)
+BF16 = DType("bfloat16", "float", 16, 0x7FDE, 8)
+FP32 = DType("float32", "float", 32, 0x7FC0DEAD, 24)
+HALF2 = DType("half2", "opaque", 32, FP16.poison * 0x10001, member=FP16)
+BF16X2 = DType("bfloat16x2", "opaque", 32, BF16.poison * 0x10001, member=BF16)
+FP8_E4M3 = DType("float8_e4m3fn", "opaque", 8, 0x7F, 4)
+FP8_E5M2 = DType("float8_e5m2", "opaque", 8, 0x7F, 3)
+FP64 = DType("float64", "float", 64, 0x7FF8DEADBEEF0000, 53)  # for lowerings only: kernels have no such type
 
 INTEGERS = (INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64)
 INTEGERS_32 = (INT32, UINT32)
@@ -105,7 +117,10 @@ INTEGERS_64 = (INT64, UINT64)
 HALVES = (FP16, BF16)
 FLOATS = (*HALVES, FP32)
 SCALARS = (BOOL, *INTEGERS, *FLOATS)
-BY_NAME = {dtype.name: dtype for dtype in (*SCALARS, HALF2)}
+PAIR_OF = {FP16: HALF2, BF16: BF16X2}
+PAIRS = (HALF2, BF16X2)
+FP8 = (FP8_E4M3, FP8_E5M2)
+BY_NAME = {dtype.name: dtype for dtype in (*SCALARS, *PAIRS, *FP8)}
 
 UNSIGNED = {8: UINT8, 16: UINT16, 32: UINT32, 64: UINT64}
 SIGNED = {8: INT8, 16: INT16, 32: INT32, 64: INT64}
@@ -119,7 +134,8 @@ def _named(name: str) -> DType:
 def from_numpy(dtype: np.dtype[Any]) -> DType | None:
     """Return the kernel dtype with the same bytes, or None if there is none."""
     if dtype.names is not None:
-        return HALF2 if dtype == HALF2.numpy else None
+        pair = PAIR_OF.get(from_numpy(dtype[0]) or BOOL) if dtype.names else None
+        return pair if pair is not None and dtype == pair.numpy else None
     return BY_NAME.get(dtype.name) if dtype.isnative else None
 
 

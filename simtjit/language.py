@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import types as _types
 import warnings as _warnings
 from collections.abc import Callable
 from typing import Any
 
 from simtjit import dtypes as _dtypes
+from simtjit import strict_simt as simt  # noqa: F401
 from simtjit import vendor_errors as _vendor_errors
 from simtjit.errors import Refusal as _Refusal
 from simtjit.frontend import outer as _outer
@@ -15,8 +15,6 @@ from simtjit.frontend.functions import Extent as _Extent
 from simtjit.frontend.functions import Role as _Role
 from simtjit.frontend.functions import Tensor as Tensor
 from simtjit.frontend.source import caller_position as _caller_position
-from simtjit.ops.registry import Visibility as _Visibility
-from simtjit.ops.registry import intrinsics as _intrinsics
 from simtjit.runtime.kernel import Kernel as _Kernel
 from simtjit.semantics.values import RoundMode as RoundMode
 from simtjit.vendor_errors import *  # noqa: F403
@@ -26,6 +24,7 @@ DT_BOOL = _dtypes.BOOL
 DT_INT8, DT_INT16, DT_INT32, DT_INT64 = _dtypes.INT8, _dtypes.INT16, _dtypes.INT32, _dtypes.INT64
 DT_UINT8, DT_UINT16, DT_UINT32, DT_UINT64 = _dtypes.UINT8, _dtypes.UINT16, _dtypes.UINT32, _dtypes.UINT64
 DT_FP16, DT_BF16, DT_FP32 = _dtypes.FP16, _dtypes.BF16, _dtypes.FP32
+DT_FP8E4M3FN, DT_FP8E5M2 = _dtypes.FP8
 DYNAMIC, STATIC = _Extent.DYNAMIC, _Extent.STATIC
 ND, Input, Output = "ND", "Input", "Output"  # extras in a Tensor's annotation, none of which changes a result
 
@@ -33,9 +32,6 @@ range = _outer.RANGE
 section_vector = _outer.SECTION_VECTOR
 get_block_idx, get_block_num = _outer.GET_BLOCK_IDX, _outer.GET_BLOCK_NUM
 get_subblock_idx, get_subblock_num = _outer.GET_SUBBLOCK_IDX, _outer.GET_SUBBLOCK_NUM
-
-simt: Any = _types.ModuleType(f"{__name__}.simt", "The operations of SIMT functions.")
-vars(simt).update(_intrinsics(_Visibility.VENDOR))
 
 _NO_EFFECT = ("auto_mutex", "name", "sanitizer", "compile_timeout", "sk_cap")
 _NOT_IMPLEMENTED = ("tiling_key", "datatype", "pipeline")

@@ -38,6 +38,10 @@ def _is_count(value: Any) -> bool:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) > 0
 
 
+def _is_seed(value: Any) -> bool:
+    return value is None or (isinstance(value, numbers.Integral) and not isinstance(value, bool))
+
+
 def _is_timeout(value: Any) -> bool:
     return value is None or (isinstance(value, numbers.Real) and not isinstance(value, bool) and float(value) > 0)
 
@@ -50,6 +54,7 @@ OPTIONS = {
     "workers": Option("a positive integer", _usable_cpus, _is_count, int, int),
     "engine": Option(" or ".join(map(repr, ENGINES)), lambda: "compiled", lambda value: value in ENGINES, str),
     "timeout": Option("a positive number of seconds, or None", lambda: None, _is_timeout, float),
+    "schedule_seed": Option("an integer, or None", lambda: None, _is_seed, int, lambda seed: seed and int(seed)),
     "cores": Option("a positive integer", lambda: 56, _is_count, int, int),
     "disable": Option(
         f"a collection of names from {OPTIMISATIONS}",

@@ -12,8 +12,10 @@ from typing import Any
 
 from llvmlite import ir
 
+from simtjit.backend import abi
 from simtjit.backend.block import BlockFunction
 from simtjit.backend.frame import FrameCell
+from simtjit.backend.liveness import Liveness
 from simtjit.dtypes import INT64, UINT32, WARP_SIZE, DType
 from simtjit.errors import Position
 from simtjit.ir.launch import TIMED_OUT
@@ -36,22 +38,36 @@ class Landing:
 
 
 class ControlFlow:
-    """Emits scalar code. A subclass that runs warps supplies what lets values outlive a suspension."""
+    """Emits a block's scalar code or a warp's code. The subclass for each knows how it suspends."""
 
-    def __init__(self, function: BlockFunction, values: Mapping[Value, Held | Apply], warp: Reg) -> None:
+    def __init__(
+        self, function: BlockFunction, values: Mapping[Value, Held | Apply], warp: Reg, liveness: Liveness
+    ) -> None:
         self.function, self.code, self.uniformity = function, function.code, function.uniformity
-        self.values, self.warp = dict(values), warp
+        self.values, self.warp, self.liveness = dict(values), warp, liveness
         self.landings: dict[Target, Landing] = {}
         self.active: Held = self.code.constant(1, UINT32)
 
     def suspends(self, part: Node | Region) -> bool:
-        return False
+        return part in self.liveness.suspending
 
     def cell(self, dtype: DType, lanes: int, lasting: bool) -> Cell | FrameCell:
-        return self.code.cell(dtype, lanes)
+        return self.frame_cell(dtype, lanes) if lasting else self.code.cell(dtype, lanes)
+
+    def frame_cell(self, dtype: DType, lanes: int) -> FrameCell:
+        raise NotImplementedError
+
+    def for_frame(self, reg: Reg, lanes: Reg) -> Reg:
+        """Return what to keep in the frame for a value that `lanes` define."""
+        return reg
 
     def define(self, value: Value, reg: Reg) -> None:
-        self.values[value] = reg
+        if value in self.liveness.recomputed:
+            self.values[value] = self.liveness.recomputed[value]
+        elif self.liveness.survives(value):
+            self.values[value] = self.keep(self.for_frame(reg, self.mask), lasting=True)
+        else:
+            self.values[value] = reg
 
     def threads(self, node: Threads) -> None:
         raise NotImplementedError
@@ -81,10 +97,20 @@ class ControlFlow:
         with self.code.when(lanes.ne(0), likely=False):
             self.stop(node.position, node.attrs, lanes, *details)
 
+    def give_way(self, node: Apply) -> None:
+        raise NotImplementedError
+
+    def record(self, node: Apply, *values: Reg) -> None:
+        self.function.record(node, self.mask, values)
+
     def stop(self, position: Position, problem: Mapping[str, Any], lanes: Reg, *details: Reg) -> None:
+        self.note(position, problem, lanes, *details)
+        self.function.leave(abi.State.STOPPED)
+
+    def note(self, position: Position, problem: Mapping[str, Any], lanes: Reg, *details: Reg) -> None:
         lane = lanes.lowest_bit()
         thread = self.warp * WARP_SIZE + lane.to(INT64)
-        self.function.stop(position, problem, thread, *(each.lane(lane) for each in details))
+        self.function.note(position, problem, thread, [each.lane(lane) for each in details])
 
     # Values.
 
@@ -149,7 +175,12 @@ class ControlFlow:
         landing, divergent = self.landings[target], target in self.uniformity.divergent
         arriving = lanes.as_lanes() if target in self.uniformity.blends and jump.operands else None
         for slot, operand in zip(landing.slots, jump.operands, strict=True):
-            slot.set(self.read(operand) if arriving is None else arriving.select(self.read(operand), slot.get()))
+            reg = self.read(operand)
+            if arriving is not None:
+                reg = arriving.select(reg, slot.get())
+            elif isinstance(slot, FrameCell):
+                reg = self.for_frame(reg, lanes)
+            slot.set(reg)
         if landing.lanes is not None:
             landing.lanes.set(landing.lanes.get() | lanes if divergent else lanes)
         return None if divergent else landing.label
@@ -168,9 +199,13 @@ class ControlFlow:
             self.code.leave_if(arrived.eq(0), done)
             if block in self.uniformity.loses_lanes:
                 mask = self.keep(arrived, region_suspends)
-        for value, slot in zip(block.values, landing.slots, strict=True):
-            self.define(value, slot.get())
+        self._receive(block, mask)
         return mask
+
+    def _receive(self, target: Target, mask: Held) -> None:
+        self.active = mask
+        for value, slot in zip(target.values, self.landings[target].slots, strict=True):
+            self.define(value, slot.get())
 
     def _branch(self, branch: If, mask: Held, done: ir.Block) -> None:
         code, condition = self.code, self.read(branch.condition)
@@ -204,7 +239,7 @@ class ControlFlow:
     def _loop(self, loop: Loop, mask: Held, done: ir.Block) -> None:
         code, landing, divergent = self.code, self._open(loop), loop in self.uniformity.divergent
         for slot, first in zip(landing.slots, loop.initial, strict=True):
-            slot.set(self.read(first))
+            slot.set(self.for_frame(self.read(first), _get(mask)) if isinstance(slot, FrameCell) else self.read(first))
         if landing.lanes is not None:
             landing.lanes.set(_get(mask))
         head = code.label("loop")
@@ -214,8 +249,7 @@ class ControlFlow:
             mask = self.keep(landing.lanes.get(), self.suspends(loop))
         if landing.lanes is not None and divergent:
             landing.lanes.set(0)
-        for value, slot in zip(loop.values, landing.slots, strict=True):
-            self.define(value, slot.get())
+        self._receive(loop, mask)
         self.region(loop.body, mask, landing.label if divergent else done)
         code.at(landing.label)
         staying = _get(mask if landing.lanes is None else landing.lanes)

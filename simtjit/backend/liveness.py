@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import itertools
+from collections.abc import Callable
 
 from simtjit.ir.nodes import (
     Apply,
@@ -29,7 +30,8 @@ class Liveness:
     `suspending` holds the nodes and regions that contain a suspension. `recomputed` never holds a load.
     """
 
-    def __init__(self, threads: Threads) -> None:
+    def __init__(self, root: Node, is_suspension: Callable[[Apply], bool]) -> None:
+        self._is_suspension = is_suspension
         self.suspending: set[Node | Region] = set()
         self.recomputed: dict[Value, Apply] = {}
         self._clock = itertools.count()
@@ -39,7 +41,9 @@ class Liveness:
         self._loops: list[tuple[int, set[Value]]] = []
         self._ramps: dict[Value, tuple[Value, ...]] = {}
         self._sizes: dict[Value, int] = {}
-        self._visit(threads)
+        self._visit(root)
+        if root not in self.suspending:
+            self.recomputed.clear()
 
     def survives(self, value: Value) -> bool:
         if value not in self._defined:
@@ -59,18 +63,19 @@ class Liveness:
         now = next(self._clock)
         for value in inputs_of(node):
             self._use(value, now)
-        suspends = isinstance(node, Apply) and OPS[node.op].suspends
+        suspends = isinstance(node, Apply) and self._is_suspension(node)
         if suspends:
             self._suspensions.append(now)
-        if isinstance(node, Loop):
+        repeats = isinstance(node, (Loop, Threads))  # a block goes round its warps
+        if repeats:
             self._loops.append((now, set()))
-            self._defined.update(dict.fromkeys(node.values, now))
+            self._defined.update(dict.fromkeys(outputs_of(node), now))
         for region in regions_of(node):
             if sum(map(self._visit, nodes_of(region))):
                 self.suspending.add(region)
                 suspends = True
         end = next(self._clock)
-        if isinstance(node, Loop):
+        if repeats:
             self._last_use.update(dict.fromkeys(self._loops.pop()[1], end))
         else:
             self._defined.update(dict.fromkeys(outputs_of(node), end))

@@ -6,7 +6,7 @@ import ctypes
 import functools
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,11 +72,13 @@ def cpu_features() -> frozenset[str]:
         return frozenset(flag[1:] for flag in _codegen()._tm_features.split(",") if flag.startswith("+"))
 
 
-def load(text: str, entry: str) -> Native:
+def load(text: str, entry: str, symbols: Mapping[str, int]) -> Native:
     """Compile a module, or find it already compiled. Machine code stays loaded for the life of the process."""
     symbol = f"simtjit_{hashlib.sha256(text.encode()).hexdigest()[:32]}"
     with global_compiler_lock:
         if symbol not in _loaded:
+            for name, address in symbols.items():
+                llvm.add_symbol(name, address)
             module = llvm.parse_assembly(text)
             module.triple, module.get_function(entry).name = llvm.get_process_triple(), symbol
             module.verify()

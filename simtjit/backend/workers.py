@@ -15,12 +15,21 @@ class Job:
         self._work = work
         self._running = threading.RLock()
         self._withdrawn = False
+        self._failure: Exception | None = None
         self.finished = threading.Event()
 
     def run(self) -> None:
         with self._running:
-            if not self._withdrawn:
-                self._work()
+            try:
+                if not self._withdrawn:
+                    self._work()
+            except Exception as error:
+                self._failure = error
+            self._work = _nothing  # an idle thread must not hold on to a launch's frames
+
+    def raise_failure(self) -> None:
+        if self._failure is not None:
+            raise self._failure
 
     def settle(self) -> None:
         """Return once the job is not running and never will. It is safe to call again after an interrupt."""
@@ -50,11 +59,9 @@ class _Pool:
     def _serve(self, inbox: queue.SimpleQueue[Job]) -> None:
         while True:
             job = inbox.get()
-            try:
-                job.run()
-                self._idle.append(inbox)
-            finally:
-                job.finished.set()
+            job.run()
+            self._idle.append(inbox)
+            job.finished.set()
 
     def forget_threads(self) -> None:
         self._idle.clear()

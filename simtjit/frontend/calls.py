@@ -20,10 +20,11 @@ from simtjit.frontend.outside import adopt
 from simtjit.frontend.source import definition_of
 from simtjit.frontend.vocabulary import Form, call_builtin
 from simtjit.ir.nodes import Threads
-from simtjit.ops import OPS, Intrinsic, Visibility
+from simtjit.ops import OPS, Intrinsic, Visibility, groups
 from simtjit.ops.threads import MAX_THREADS
 from simtjit.semantics import indexing
-from simtjit.semantics.values import ArrayView, Scalar, describe, is_scalar, named_dtype
+from simtjit.semantics.formatting import Text
+from simtjit.semantics.values import ArrayView, Element, Group, Scalar, describe, is_scalar, named_dtype
 from simtjit.vendor_errors import (
     DynamicShapeUnsupported,
     InvalidArgument,
@@ -46,13 +47,16 @@ class Calls(Expressions):
         raise NotImplementedError
 
     def visit_Call(self, node: ast.Call) -> Any:
-        callee = self.evaluate(node.func)
+        callee = self._callee(node.func)
         if any(each.arg is None for each in node.keywords) or (
             self.site.strict and any(isinstance(each, ast.Starred) for each in node.args)
         ):
             raise Refusal(InvalidArgument, "this call cannot use `*` or `**`", "write the arguments out")
         if isinstance(callee, Intrinsic):
             return self._call_operation(callee, node)
+        if callee is print and not self.site.strict:
+            self._print(node)
+            return None
         args, kwargs = self.evaluate_all(node.args), self._keywords(node.keywords)
         if isinstance(callee, Form):
             return self._call_form(callee, args, kwargs)
@@ -70,36 +74,80 @@ class Calls(Expressions):
             return OPS["cast"].call(self.site, args[0], dtype)
         return call_builtin(self.site, callee, args, kwargs)
 
+    def _print(self, node: ast.Call) -> None:
+        text, options = Text(self.site), {"sep": " ", "end": "\n", "flush": False, **self._keywords(node.keywords)}
+        if len(options) > 3 or not isinstance(options["sep"], str) or not isinstance(options["end"], str):
+            raise Refusal(InvalidArgument, "`print` takes only constant `sep`, `end` and `flush` in a kernel")
+        items = [
+            item
+            for arg in node.args
+            for item in ([arg] if isinstance(arg, ast.JoinedStr) else self.evaluate_all([arg]))
+        ]
+        for number, item in enumerate(items):
+            text.add(options["sep"] if number else "")
+            for part in item.values if isinstance(item, ast.JoinedStr) else [item]:
+                if isinstance(part, ast.FormattedValue):
+                    text.add(self.evaluate(part.value), self.evaluate(part.format_spec) if part.format_spec else "")
+                else:
+                    text.add(part.value if isinstance(part, ast.Constant) else part)
+        text.add(options["end"])
+        text.emit()
+
     def _keywords(self, keywords: list[ast.keyword]) -> Arguments:
         return {each.arg or "": self.evaluate(each.value) for each in keywords}
 
     def _call_operation(self, callee: Intrinsic, node: ast.Call) -> Any:
-        name = callee.__name__
+        name, signature = callee.__name__, callee.__signature__
         if not self.site.simt:
             raise Refusal(InvalidOperation, f"`simt.{name}` is for SIMT code", "move it into a SIMT function")
-        if self.site.strict and (callee.op.visibility is not Visibility.VENDOR or not _is_spelled_in_full(node.func)):
-            advice = f"write `pl.simt.{callee.op.name}(...)`" if callee.op.visibility is Visibility.VENDOR else ""
+        is_misspelt = callee.visibility is Visibility.VENDOR and not _is_spelled_in_full(node.func)
+        if self.site.strict and (callee.visibility is Visibility.RELAXED or is_misspelt):
+            advice = f"write `pl.simt.{name}(...)`" if is_misspelt else ""
             raise Refusal(NotSupported, f"strict code cannot call `{ast.unparse(node.func)}`", advice)
-        positional, keywords = node.args, node.keywords
-        first = next(iter(callee.__signature__.parameters), None)
-        if not positional and callee.op.takes_element:
-            positional = [each.value for each in keywords if each.arg == first]
-            keywords = [each for each in keywords if each.arg != first]
-        if callee.op.takes_element and positional and isinstance(positional[0], ast.Subscript):
-            args = [*self._element(positional[0]), *self.evaluate_all(positional[1:])]
-        else:
-            args = self.evaluate_all(positional)
-        bound = _bind(name, callee.__signature__, args, self._keywords(keywords))
+        parameters, kwargs = list(signature.parameters), dict[str, Any]()
+        args: list[Any] = []
+        for arg in node.args:
+            args += self._operand(callee, parameters[len(args)] if len(args) < len(parameters) else "", arg)
+        for keyword in node.keywords:
+            first, *rest = self._operand(callee, keyword.arg or "", keyword.value)
+            kwargs.update({keyword.arg or "": first}, **({"offset": rest[0]} if rest else {}))
+        bound = _bind(name, signature, args, kwargs)
         bound.apply_defaults()
-        return callee.op.call(self.site, *bound.args, **bound.kwargs)
+        return callee.call(self.site, *bound.args, **bound.kwargs)
 
-    def _element(self, node: ast.Subscript) -> list[Any]:
-        """Return `a[i]` as the array and its indices, without loading it. Any other subscript is evaluated."""
+    def _operand(self, callee: Intrinsic, parameter: str, node: ast.expr) -> list[Any]:
+        if callee.takes_element and parameter == "target":
+            target = self._element(node)
+            return [target.view, target.indices] if isinstance(target, Element) else [target]
+        if parameter not in callee.pointers:
+            return self.evaluate_all([node])
+        pointer = self._element(node)
+        if isinstance(pointer, ArrayView):  # as in C, an array stands for its first element
+            return [Element(pointer, (0,) * len(pointer.shape))]
+        if not isinstance(pointer, Element):
+            problem = f"`{parameter}` is a pointer, but this is {describe(pointer)}"
+            raise Refusal(InvalidType, problem, "write an array element, such as `a[i]`")
+        return [pointer]
+
+    def _element(self, node: ast.expr) -> Any:
+        """Return `a[i]` as an `Element`, without loading it. Anything else is evaluated."""
+        if not isinstance(node, ast.Subscript):
+            return self.evaluate(node)
         owner = self.evaluate(node.value)
         if not isinstance(owner, ArrayView):
-            return [self.subscript(owner, node)]
+            return self.subscript(owner, node)
         indices = self.indices(node)
-        return [owner, indices] if len(indices) == len(owner.shape) else [indexing.read(self.site, owner, indices)]
+        return Element(owner, indices) if len(indices) == len(owner.shape) else indexing.read(self.site, owner, indices)
+
+    def _callee(self, node: ast.expr) -> Any:
+        if not isinstance(node, ast.Attribute):
+            return self.evaluate(node)
+        owner = self.evaluate(node.value)
+        if not isinstance(owner, Group):
+            return self.attribute(owner, node)
+        method = groups.method(self.site, owner, node.attr)
+        signature = inspect.Signature(list(inspect.signature(method).parameters.values())[2:])
+        return Intrinsic(node.attr, lambda site, *args: method(site, owner, *args), signature, "", Visibility.INTERNAL)
 
     def _call_form(self, form: Form, args: list[Any], kwargs: Arguments) -> Any:
         if form.outer_only and self.site.simt:
@@ -222,6 +270,7 @@ class Calls(Expressions):
             self._run(arguments)
 
     def run_threads(self, function: Marked, arguments: Arguments, shape: tuple[int, int, int] | None) -> None:
+        self.site.has_grid = function.role is not Role.ENTRY
         threads = Threads(self.builder.position, shape, function.max_threads)
         with self.builder.inside(threads.body):
             self.run_kernel(function, arguments, threads)

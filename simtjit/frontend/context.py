@@ -40,6 +40,11 @@ class Frame:
     loop_names: frozenset[str] = frozenset()  # names that the enclosing relaxed loops assign
     postponed: CompileError | None = None
 
+    def spellings(self, name: str) -> list[str]:
+        """Inside a class, Python stores `__name` as `_Class__name`. The plain spelling is kept for C's names."""
+        owner = self.definition.owner.lstrip("_")
+        return [f"_{owner}{name}", name] if owner and name.startswith("__") and not name.endswith("__") else [name]
+
 
 class NotYetTyped(Exception):
     """A loop reads a name that only a later line of it sets. Its next translation will know the dtype."""
@@ -122,8 +127,10 @@ class Context:
                 raise Refusal(NameNotFound, f"`{name}` {item.reason}", item.advice)
             return item
         code = frame.function.__code__
-        is_local = name in code.co_varnames or name in code.co_cellvars
-        found = MISSING if is_local and not strict else self.outside.name(frame.function, name)
+        is_local = frame.spellings(name)[0] in (*code.co_varnames, *code.co_cellvars)
+        spellings = [] if is_local and not strict else frame.spellings(name)
+        candidates = (self.outside.name(frame.function, each) for each in spellings)
+        found = next((each for each in candidates if each is not MISSING), MISSING)
         if found is MISSING and not is_local:
             found = frame.surroundings.get(name, MISSING)
         if found is not MISSING:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from simtjit.dtypes import BOOL, FP16, HALF2, DType
+from simtjit.dtypes import BOOL, DType
 from simtjit.errors import Refusal
 from simtjit.frontend.context import RESULT, Context, suggestion
 from simtjit.frontend.functions import Marked
@@ -24,6 +24,7 @@ from simtjit.semantics import indexing, operators
 from simtjit.semantics.values import (
     ArrayView,
     Axes,
+    Group,
     Scalar,
     Steps,
     describe,
@@ -114,7 +115,12 @@ class Expressions(Context):
         return slice(*(part and self.evaluate(part) for part in (node.lower, node.upper, node.step)))
 
     def visit_Attribute(self, node: ast.Attribute) -> Any:
-        owner, name = self.evaluate(node.value), node.attr
+        return self.attribute(self.evaluate(node.value), node)
+
+    def attribute(self, owner: Any, node: ast.Attribute) -> Any:
+        name = node.attr
+        if isinstance(owner, Group):
+            raise Refusal(InvalidOperation, f"`{name}` of {describe(owner)} must be called", f"write `{name}(...)`")
         if isinstance(owner, (ArrayView, Scalar)):
             found = self._run_time_attribute(owner, name)
         elif isinstance(owner, DType) and name in ("type", "itemsize"):
@@ -122,21 +128,22 @@ class Expressions(Context):
         elif isinstance(owner, tuple):
             found = getattr(owner, name, MISSING)
         else:
-            found = adopt(self.outside.attribute(owner, name), self.site.strict)
+            candidates = (self.outside.attribute(owner, each) for each in self.frame.spellings(name))
+            found = adopt(next((each for each in candidates if each is not MISSING), MISSING), self.site.strict)
         if found is not MISSING:
             return self._read_if_builtin(found)
         advice = suggestion(name, dir(owner)) if is_constant(owner) else ""
         if isinstance(owner, ModuleType) and owner.__name__.startswith("simtjit"):
             problem = f"`{ast.unparse(node)}` does not exist, or simtjit does not implement it"
-            raise Refusal(NotSupported, problem, advice or "docs/language.md lists the operations")
+            raise Refusal(NotSupported, problem, advice or "docs/operations.md lists the operations")
         category = NameNotFound if is_constant(owner) else InvalidShape
         raise Refusal(category, f"{describe(owner)} has no attribute `{name}`", advice)
 
     def _run_time_attribute(self, owner: ArrayView | Scalar, name: str) -> Any:
         strict = self.site.strict
         if isinstance(owner, Scalar):
-            if owner.dtype is HALF2 and name in ("x", "y"):
-                return self.site.apply("pair_member", FP16, owner.value, member=name)
+            if owner.dtype.member and name in ("x", "y"):
+                return self.site.apply("pair_member", owner.dtype.member, owner.value, member=name)
             return owner.dtype if name == "dtype" and not strict else MISSING
         if name == "shape" or (name == "stride" and strict):
             sizes = owner.shape if name == "shape" else owner.strides
@@ -144,7 +151,8 @@ class Expressions(Context):
         if name == "size" and not strict:
             multiply = functools.partial(operators.binary, self.site, "multiply")
             return functools.reduce(multiply, self._run_time_attribute(owner, "shape") or (1,))
-        return MISSING if strict else {"dtype": owner.memory.dtype, "ndim": len(owner.shape)}.get(name, MISSING)
+        dtype = owner.record.numpy if owner.record else owner.memory.dtype
+        return MISSING if strict else {"dtype": dtype, "ndim": len(owner.shape)}.get(name, MISSING)
 
     def _read_if_builtin(self, item: Any) -> Any:
         if isinstance(item, BuiltinVariable):

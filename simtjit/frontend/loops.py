@@ -133,7 +133,7 @@ class Loops(Statements):
     def _attempt(self, node: ast.For | ast.While, counter: Counter | None, layouts: Bindings) -> Attempt:
         frame, builder = self.frame, self.builder
         done = Join(self.site, allows_unset=not self.site.strict)
-        done.block.body.end = loop = Loop(builder.position)
+        done.block.body.end = loop = Loop(builder.position, counted=counter is not None)
         attempt, index = Attempt(loop, done), Value(INT64)
         if counter is not None:
             loop.values.append(index)
@@ -200,6 +200,8 @@ def _assigned_names(loop: ast.For | ast.While) -> list[str]:
         node = pending.pop()
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             names[node.id] = None
+        elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store) and isinstance(node.value, ast.Name):
+            names[node.value.id] = None
         elif not isinstance(node, ast.comprehension):
             pending += reversed(list(ast.iter_child_nodes(node)))
     return list(names)

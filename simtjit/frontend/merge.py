@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from simtjit.dtypes import HALF2, INT64, DType
+from simtjit.dtypes import INT64, DType
 from simtjit.frontend.outside import MISSING, rebuilt
 from simtjit.ir.nodes import Block, Constant, Jump, Region, Value, constant
 from simtjit.semantics.promotion import common
 from simtjit.semantics.site import Site
-from simtjit.semantics.values import ArrayView, Scalar, describe, dtype_of, is_scalar
+from simtjit.semantics.values import ArrayView, Scalar, Steps, describe, dtype_of, is_constant, is_scalar
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def unify(first: Any, second: Any, strict: bool) -> Any:
         return second
     if all(isinstance(each, Slot) or is_scalar(each) for each in (first, second)):
         a, b = (each.dtype if isinstance(each, Slot) else dtype_of(each) for each in (first, second))
-        if a is b or not (strict or HALF2 in (a, b)):
+        if a is b or not (strict or "opaque" in (a.kind, b.kind)):
             return Slot(common(a, b))
         return Unusable(f"is {a} on one path and {b} on another", "convert one with `simt.cast`; a literal is 64-bit")
     if isinstance(first, tuple) and isinstance(second, tuple) and len(first) == len(second):
@@ -98,6 +98,13 @@ def loosen(item: Any, stays: Callable[[Value | None], bool]) -> Any:
         return rebuilt(item, [loosen(each, stays) for each in item])
     if is_scalar(item) and not stays(item.value if isinstance(item, Scalar) else None):
         return Slot(dtype_of(item))
+    if isinstance(item, Steps) and not is_constant(item):
+        bounds = (item.start, item.stop, item.step)
+        return (
+            item
+            if is_same(bounds, loosen(bounds, stays))
+            else Unusable("is a range from another branch", "make it here")
+        )
     if isinstance(item, ArrayView) and item.offset is not None and not stays(item.offset):
         return _row_slot(item)
     return item

@@ -16,7 +16,7 @@ from simtjit.ir.nodes import Block, Memory, Program, Space, Value
 from simtjit.ir.verify import verify
 from simtjit.semantics.indexing import size_value
 from simtjit.semantics.site import Site
-from simtjit.semantics.values import ArrayView, Scalar, Size
+from simtjit.semantics.values import ArrayView, Record, Scalar, Size
 from simtjit.vendor_errors import NotSupported
 
 MAX_BLOCKS = 1 << 40
@@ -29,6 +29,7 @@ class ArrayType(NamedTuple):
     dtype: DType
     shape: tuple[int | None, ...]
     contiguous: bool
+    record: Record | None = None  # if set, the last axis runs over the members of a short vector
 
 
 ArgumentType = ArrayType | DType
@@ -101,6 +102,8 @@ class _Parameters:
             strides[-1] = 1
             for axis in reversed(range(rank - 1)):
                 strides[axis] = self._product(shape[axis + 1], strides[axis + 1])
+        if argument.record:
+            return ArrayView(memory, tuple(shape[:-1]), tuple(strides[:-1]), record=argument.record)
         return ArrayView(memory, tuple(shape), tuple(strides), extent=extent if self.strict else None)
 
     def _product(self, size: Size, stride: Size) -> Size:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import functools
+import itertools
 import linecache
 import os
 import sys
@@ -31,6 +32,7 @@ class Definition:
     filename: str
     lines: list[str]
     name: str
+    owner: str  # the innermost class around it, or ""
 
     def position(self, node: ast.stmt | ast.expr | ast.arg, caller: Position | None = None) -> Position:
         text = self.lines[node.lineno - 1]
@@ -82,9 +84,14 @@ def definition_of(function: FunctionType) -> Definition:
         if key in nodes and (is_cell or any(_is_same_code(fresh, code) for fresh in codes.get(key, ()))):
             if len(nodes[key]) > 1:
                 raise Refusal(NotSupported, "several lambdas share this line", "give each its own line, or use `def`")
-            return Definition(nodes[key][0], code.co_filename, lines, code.co_name)
+            return Definition(nodes[key][0], code.co_filename, lines, code.co_name, _class_around(function))
     problem = f"{os.path.basename(code.co_filename)} has changed since `{code.co_name}` was imported"
     raise Refusal(NotSupported, problem, "import the module again, or restart Python")
+
+
+def _class_around(function: FunctionType) -> str:
+    parts = function.__qualname__.split(".")
+    return next((a for a, b in reversed(list(itertools.pairwise(parts))) if "<locals>" not in (a, b)), "")
 
 
 Key = tuple[str, int]

@@ -13,8 +13,8 @@ from simtjit.frontend.merge import Join
 from simtjit.frontend.vocabulary import VectorSection
 from simtjit.ir.nodes import Jump, Region, Threads, Value
 from simtjit.ops.checks import MAX_DETAILS
-from simtjit.semantics import indexing
-from simtjit.semantics.values import ArrayView, describe, is_scalar, named_dtype
+from simtjit.semantics import indexing, pairs
+from simtjit.semantics.values import ArrayView, Scalar, describe, dtype_of, is_scalar, named_dtype
 from simtjit.vendor_errors import InvalidArgument, InvalidShape, InvalidType, NotSupported
 
 
@@ -68,6 +68,9 @@ class Statements(Calls):
         if isinstance(node.target, ast.Name):
             self.bind(node.target.id, self.binary(node.op, self.lookup(node.target.id), self.evaluate(node.value)))
             return
+        if self._is_member_of_a_name(node.target):
+            self.assign(node.target, self.binary(node.op, self.evaluate(node.target), self.evaluate(node.value)))
+            return
         view, offset = self._place(node.target)
         updated = self.binary(node.op, indexing.load(self.site, view, offset), self.evaluate(node.value))
         indexing.store(self.site, view, offset, updated)
@@ -77,6 +80,8 @@ class Statements(Calls):
             self.bind(target.id, item)
         elif isinstance(target, (ast.Tuple, ast.List)):
             self._unpack(target.elts, item)
+        elif isinstance(target, ast.Attribute) and self._is_member_of_a_name(target):
+            self.assign(target.value, self._with_member(self.evaluate(target.value), target.attr, item))
         else:
             indexing.store(self.site, *self._place(target), item)
 
@@ -89,7 +94,28 @@ class Statements(Calls):
         for target, each in zip(targets, item, strict=True):
             self.assign(target, each)
 
+    def _is_member_of_a_name(self, target: ast.expr) -> bool:
+        if not isinstance(target, ast.Attribute) or not isinstance(target.value, ast.Name) or self.site.strict:
+            return False
+        return target.attr in tuple("xyzw") and target.value.id in self.frame.bindings
+
+    def _with_member(self, owner: Any, name: str, item: Any) -> Any:
+        if pairs.is_pair(owner) and name in "xy":
+            members = dict(zip("xy", pairs.members(self.site, owner), strict=True))
+            members[name] = Scalar.of(self.site.stored(item, owner.dtype.member))
+            return pairs.pack(self.site, *members.values())
+        if not isinstance(owner, tuple) or name not in getattr(owner, "_fields", ()):
+            raise Refusal(InvalidType, f"{describe(owner)} has no member `{name}` to assign")
+        member = Scalar.of(self.site.stored(item, dtype_of(getattr(owner, name))))
+        return owner._replace(**{name: member})  # type: ignore[attr-defined]
+
     def _place(self, target: ast.expr) -> tuple[ArrayView, Value]:
+        if isinstance(target, ast.Attribute) and isinstance(target.value, ast.Subscript):
+            view, offset = self._place(target.value)
+            if view.record is None or target.attr not in tuple(view.record.members):
+                advice = "store the whole element, or view a pair's array as 16-bit floats"
+                raise Refusal(InvalidType, f"cannot assign to `{ast.unparse(target)}`", advice)
+            return indexing.member_place(self.site, view, offset, view.record.members.index(target.attr))
         owner = self.evaluate(target.value) if isinstance(target, (ast.Subscript, ast.Attribute)) else None
         if not isinstance(owner, ArrayView) or not isinstance(target, ast.Subscript):
             advice = "only names and array elements can be assigned"

@@ -121,6 +121,16 @@ def _divmod(site: Site, dividend: Any, divisor: Any) -> tuple[Any, ...]:
     return tuple(operators.binary(site, op, dividend, divisor) for op in ("floor_divide", "modulo"))
 
 
+def _math(op: str, site: Site, *items: Any) -> Any:
+    OPS[op].signature().bind(*items)
+    return OPS[op].call(site, *items)
+
+
+def _to_whole(op: str, site: Site, item: Any) -> Any:
+    """Python's `round` and `math.floor` give integers."""
+    return _cast_to(INT64, site, OPS[op].call(site, item) if dtype_of(item).floating else item)
+
+
 def _power(site: Site, base: Any, exponent: Any) -> Any:
     return operators.binary(site, "power", base, exponent)
 
@@ -143,11 +153,10 @@ RELAXED_BUILTINS: dict[Any, Callable[..., Any]] = {
     float: functools.partial(_cast_to, FP32),
     bool: functools.partial(_cast_to, BOOL),
     math.fabs: lambda site, x: OPS["abs"].call(site, _cast_to(FP32, site, x)),
-    **{
-        getattr(math, name): op.call
-        for name, op in OPS.items()
-        if name in vars(math) and name not in ("floor", "ceil", "trunc")
-    },
+    **{getattr(math, name): functools.partial(_math, name) for name in OPS if name in vars(math)},
+    **{getattr(math, name): functools.partial(_to_whole, name) for name in ("floor", "ceil", "trunc")},
+    round: functools.partial(_to_whole, "rint"),
+    math.gamma: functools.partial(_math, "tgamma"),
 }
 _ON_TUPLES = (enumerate, zip, tuple, list, Dim3)  # they move items without looking at them
 
@@ -184,8 +193,6 @@ def call_builtin(site: Site, function: Any, args: list[Any], kwargs: dict[str, A
     moves_items = not site.strict and function in _ON_TUPLES and all(isinstance(each, tuple) for each in args[:1])
     if (constant and is_pure(function)) or moves_items or function is Dim3:
         return in_python(site, function, *map(_as_python, args), **kwargs)
-    if function is print:
-        raise Refusal(NotSupported, "simtjit does not implement `print` in kernels", "store the value in an array")
     if not callable(function):
         raise Refusal(InvalidType, f"{name} cannot be called")
     simt = "pl.simt" if site.strict else "simt"

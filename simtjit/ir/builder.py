@@ -61,6 +61,16 @@ class Builder:
         self.region.end = branch = If(condition, self.position)
         return branch
 
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        """Build code that only lanes with a true `condition` run."""
+        block = Block()
+        block.body.end = branch = If(condition, self.position, otherwise=Region(end=Jump(block)))
+        with self.inside(branch.then):
+            yield
+            self.jump(block)
+        self.region.statements.append(block)
+
     def close(self, block: Block, jumps: Sequence[Jump]) -> None:
         """Append a finished block. One that lanes only fall out of, or never rejoin after, is pasted in flat."""
         falls_through = len(jumps) == 1 and jumps[0] is block.body.end and not block.values

@@ -2,13 +2,26 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
+import random
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from simtjit.errors import Position
+from simtjit.ir.nodes import Memory, Program
 
 Shape = tuple[int, int, int]
+
+MAX_WARPS = 64
+ROUNDS_BEFORE_PARKING = 2  # rounds in which a warp gave up its turn, after which its block does too
+GRACE_AFTER_FAULT = (
+    2.0  # seconds that lower blocks get to finish or fault, in case they are waiting for the faulted one
+)
+MAX_PRINTED_WORDS = 1 << 18  # a line takes two words, and one for each value
 
 
 class Grid(NamedTuple):
@@ -27,6 +40,49 @@ class Grid(NamedTuple):
         return min(size, self.threads - number * size)
 
 
+class Launch(NamedTuple):
+    """`words` holds an address or the bits of a number for each of the program's parameters."""
+
+    grid: Grid
+    words: Sequence[int]
+    cores: int
+    workers: int
+    timeout: float | None
+    seed: int | None
+
+    @property
+    def window(self) -> int:
+        """The number of blocks that may be under way at once."""
+        return min(self.cores, self.grid.block_count)
+
+    def warp_order(self) -> list[int]:
+        return self._order("warps", MAX_WARPS)
+
+    def block_order(self) -> list[int]:
+        """Blocks are shuffled within each window, so one that waits for an earlier block still makes progress."""
+        return self._order("blocks", self.window)
+
+    def _order(self, what: str, count: int) -> list[int]:
+        order = list(range(count))
+        if self.seed is not None:
+            random.Random(f"{what} {self.seed}").shuffle(order)
+        return order
+
+    def spans(self, program: Program) -> dict[Memory, tuple[NDArray[np.uint8], int]]:
+        """Return each array's bytes from its lowest element to its highest, and the element at which offset 0 is."""
+        spans = {}
+        for place, memory in enumerate(program.parameters):
+            if isinstance(memory, Memory):
+                rank, size = memory.rank, memory.dtype.size
+                shape, strides = (self.words[start : start + rank] for start in (place + 2, place + 2 + rank))
+                reaches = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
+                origin = -sum(min(reach, 0) for reach in reaches)
+                count = 0 if 0 in shape else sum(map(abs, reaches)) + 1
+                raw = (ctypes.c_char * (count * size)).from_address(self.words[place] - origin * size)
+                spans[memory] = np.frombuffer(memoryview(raw), np.uint8) if count else np.empty(0, np.uint8), origin
+        return spans
+
+
 class Fault(NamedTuple):
     kind: str
     message: str
@@ -36,9 +92,24 @@ class Fault(NamedTuple):
     thread: int
 
 
+class Printed(NamedTuple):
+    """One thread's output from one `print` or `printf`."""
+
+    block: int
+    pieces: Sequence[Any]
+    values: Sequence[Any]
+
+
 class Outcome(NamedTuple):
-    fault: Fault | None
+    faults: Sequence[Fault]
     late_barriers: Sequence[Position]  # barriers that opened after some threads had returned
+    printed: Sequence[Printed]
+
+    @property
+    def fault(self) -> Fault | None:
+        """A block that was only left waiting, or told to stop, does not hide the fault that caused that."""
+        rank = {"deadlock": 1, "timeout": 2}
+        return min(self.faults, key=lambda fault: (rank.get(fault.kind, 0), fault.block), default=None)
 
 
 def fault_at(position: Position, problem: Mapping[str, Any], block: int, thread: int, details: Sequence[Any]) -> Fault:
@@ -56,6 +127,11 @@ BARRIERS_DIFFER = {
     "kind": "barrier-divergence",
     "message": "this warp waits here while another waits at a different barrier",
     "advice": _BARRIER_ADVICE,
+}
+DEADLOCKED = {
+    "kind": "deadlock",
+    "message": "this thread waits for a change in memory, and every other thread under way is waiting too",
+    "advice": "lanes of one warp run in lock-step, so let only one of them spin; and only `cores` blocks run at once",
 }
 TIMED_OUT = {
     "kind": "timeout",

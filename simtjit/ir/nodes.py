@@ -58,6 +58,7 @@ class Space(Enum):
     GLOBAL = "global"  # an argument
     SHARED = "shared"  # one per block
     LOCAL = "local"  # one per thread
+    GRID = "grid"  # one zeroed word for each launch
     TABLE = "table"  # read-only, part of the program
 
 
@@ -111,6 +112,7 @@ class Loop:
     body: Region = field(default_factory=Region)
     values: list[Value] = field(default_factory=list)
     initial: list[Value] = field(default_factory=list)
+    counted: bool = False  # it is a `for` over a range, whose counter is the first value
     max_trips: int | None = None
 
 

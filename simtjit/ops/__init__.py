@@ -1,23 +1,11 @@
-"""The one registry of operations. Importing a module below adds its operations to `OPS`."""
+"""The one registry of operations. Each module in this package adds its own to `OPS`."""
 
-from simtjit.ops import arithmetic, atomics, bits, checks, compare, convert, maths, memory, shuffles, threads, warp
-from simtjit.ops.registry import OPS, Effect, Intrinsic, Op, Visibility
+import importlib
+import pkgutil
 
-__all__ = [
-    "OPS",
-    "Effect",
-    "Intrinsic",
-    "Op",
-    "Visibility",
-    "arithmetic",
-    "atomics",
-    "bits",
-    "checks",
-    "compare",
-    "convert",
-    "maths",
-    "memory",
-    "shuffles",
-    "threads",
-    "warp",
-]
+from simtjit.ops.registry import OPS, Effect, Intrinsic, Op, Visibility, acts, written_memories
+
+__all__ = ["OPS", "Effect", "Intrinsic", "Op", "Visibility", "acts", "written_memories"]
+
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -174,10 +174,7 @@ def _long_modulo(left: Reg, right: Reg) -> Reg:
 
 
 def fmod(left: Reg, right: Reg) -> Reg:
-    code = left.code
-    return code.lane_by_lane(
-        lambda a, b: Reg(code, code.call("fmodf", a.value.type, a.value, b.value), FP32), FP32, left, right
-    )
+    return left.code.call_c_per_lane("fmodf", left, right)
 
 
 def _float_divmod(left: Reg, right: Reg) -> tuple[Reg, Reg]:
@@ -217,10 +214,12 @@ class IntegerPower(Operator):
 class Abs(Op):
     """Return the magnitude. The most negative integer stays as it is."""
 
+    dtypes = (INT32, INT64, *FLOATS)
+
     def call(self, site: Site, value: Any) -> Scalar:
         if not site.strict and dtype_of(value) is BOOL:
             return Scalar.of(site.convert(value, INT64))
-        (operand,) = site.operands(self.name, (*((INT32, INT64) if site.strict else INTEGERS), *FLOATS), value)
+        (operand,) = site.operands(self.name, self.dtypes if site.strict else SCALARS, value)
         return site.apply(self.name, operand.dtype, operand)
 
     def lower(self, emit: Emitter, node: Apply, value: Reg) -> Reg:
@@ -235,34 +234,30 @@ class Abs(Op):
 
 class Extreme(Op):
     cost = 4
+    dtypes = (*INTEGERS, *FLOATS)
     largest: ClassVar[bool]
 
     def call(self, site: Site, lhs: Any, rhs: Any) -> Scalar:
-        operands = site.operands(self.name, (*INTEGERS, *FLOATS) if site.strict else SCALARS, lhs, rhs)
+        operands = site.operands(self.name, self.dtypes if site.strict else SCALARS, lhs, rhs)
         return site.apply(self.name, operands[0].dtype, *operands)
 
     def lower(self, emit: Emitter, node: Apply, lhs: Reg, rhs: Reg) -> Reg:
         return self.combine(lhs, rhs)
 
     def combine(self, lhs: Reg, rhs: Reg) -> Reg:
-        keep = Reg.at_least if self.largest else Reg.at_most
         if not lhs.dtype.floating:
-            return keep(lhs, rhs)
-        a, b = floats.widen(lhs), floats.widen(rhs)
-        a = floats.is_nan(a).select(b, a)
-        best = keep(a, b)
-        if lhs.dtype is not FP16:
-            # Equal operands differ at most in the sign of a zero, which `and` clears and `or` sets.
-            tie = a.eq(b).select(b.bits(), -1 if self.largest else 0)
-            best = best.with_bits(best.bits() & tie if self.largest else best.bits() | tie)
-        return floats.narrow(best, lhs.dtype)
+            return lhs.at_least(rhs) if self.largest else lhs.at_most(rhs)
+        return floats.in_fp32(lambda a, b: floats.extreme(a, b, self.largest, lhs.dtype is not FP16), lhs, rhs)
 
     def reference(self, warp: Warp, node: Apply, lhs: Lanes, rhs: Lanes) -> Lanes:
-        if not node.dtype.floating:
+        return self.chosen(lhs, rhs)
+
+    def chosen(self, lhs: Lanes, rhs: Lanes) -> Lanes:
+        if lhs.dtype.kind in "biu":
             return np.maximum(lhs, rhs) if self.largest else np.minimum(lhs, rhs)
         a, b = (exact.doubles(each) if self.largest else -exact.doubles(each) for each in (lhs, rhs))
         takes_rhs = np.isnan(a) | (b > a)
-        if node.dtype is not FP16:
+        if lhs.dtype != np.float16:
             takes_rhs |= (a == b) & np.signbit(a)
         return exact.where(takes_rhs, rhs, lhs)
 

@@ -7,10 +7,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from simtjit.dtypes import FLOATS, HALVES, INTEGERS_32, INTEGERS_64, WARP_SIZE, DType
+from simtjit.dtypes import FLOATS, FP32, HALVES, INTEGERS_32, INTEGERS_64, PAIRS, UINT32, UINT64, WARP_SIZE, DType
 from simtjit.errors import Refusal
 from simtjit.ir.nodes import Apply, Space, Value
 from simtjit.ops import exact
+from simtjit.ops.arithmetic import Extreme, Max, Min
 from simtjit.ops.registry import Effect, Lanes, Op, Warp, register
 from simtjit.semantics.indexing import locate
 from simtjit.semantics.site import Site
@@ -21,19 +22,22 @@ from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Ramp, Reg
 from simtjit.vendor_errors import InvalidType, NotSupported
 
+WORDS = (*INTEGERS_32, *INTEGERS_64)
+
 
 class Atomic(Op):
     effect = Effect.ACTS
     cost = 100
     takes_element = True
-    dtypes: ClassVar[tuple[DType, ...]]  # in global memory; shared memory lacks the 64-bit ones
+    integer_instruction: ClassVar[str | None] = None
+    by_member: ClassVar[bool] = True  # whether the members of a pair are combined one by one
 
     def combine(self, old: Reg, *operands: Reg) -> Reg:
         raise NotImplementedError
 
     def instruction(self, dtype: DType) -> str | None:
         """Return the `atomicrmw` operation that does `combine`, if there is one."""
-        return None
+        return self.integer_instruction if dtype.integer else None
 
     def updated(self, dtype: DType, old: Lanes, *operands: Lanes) -> Lanes:
         """The reference for `combine`, on arrays of one element."""
@@ -50,7 +54,8 @@ class Atomic(Op):
         if memory.space is Space.LOCAL:
             raise Refusal(NotSupported, "a local array has no atomics", "no other thread sees it: update it plainly")
         allowed = [each for each in self.dtypes if memory.space is Space.GLOBAL or each.bits < 64]
-        if memory.dtype not in allowed:
+        allowed += PAIRS if FP32 in allowed and not site.strict else ()
+        if memory.dtype not in allowed or target.record:
             problem = f"`{self.name}` in {memory.space.value} memory takes {', '.join(map(str, allowed))}"
             raise Refusal(NotSupported, f"{problem}, not {memory.dtype}", f"change the dtype of `{memory.name}`")
         place = locate(site, target, offset if isinstance(offset, tuple) else (offset,))
@@ -73,7 +78,7 @@ class Atomic(Op):
 
         def update(lane: Reg) -> None:
             place, *values = (each.lane(lane) if isinstance(each, Reg) else (each + lane).load() for each in inputs)
-            old = self._apply(base + place, values, locked=memory.space is Space.GLOBAL)
+            old = self._apply(base + place, values, locked=memory.space is not Space.SHARED)
             if node.result is not None:
                 (olds + lane).store(old)
 
@@ -86,16 +91,22 @@ class Atomic(Op):
                 for lane in range(access.RUN):
                     update(start + lane)
 
-        if memory.space is Space.GLOBAL:
+        if memory.space is not Space.SHARED:
             some_lanes()
         else:
             code.choose(access.is_full(emit.mask), every_lane, some_lanes, None)
         return None if node.result is None else olds.load(WARP_SIZE)
 
+    def _combine(self, old: Reg, operands: list[Reg]) -> Reg:
+        if old.dtype.member is None or not self.by_member:
+            return self.combine(old, *operands)
+        x, y = map(self.combine, floats.unpack(old), floats.unpack(operands[0]))
+        return floats.pack(x, y, old.dtype)
+
     def _apply(self, element: Pointer, operands: list[Reg], locked: bool) -> Reg:
         if not locked:  # one host thread runs the whole block
             old = element.load()
-            element.store(self.combine(old, *operands))
+            element.store(self._combine(old, operands))
             return old
         instruction = self.instruction(element.dtype)
         if instruction is not None:
@@ -104,7 +115,7 @@ class Atomic(Op):
         expected = code.cell(element.dtype, initial=element.load_fresh())
         with code.loop() as done:
             old = expected.get()
-            found = element.compare_exchange(old, self.combine(old, *operands))
+            found = element.compare_exchange(old, self._combine(old, operands))
             expected.set(found)
             code.leave_if(found.bits().eq(old.bits()), done, likely=True)
         return expected.get()
@@ -115,7 +126,9 @@ class Atomic(Op):
         olds = np.zeros(WARP_SIZE, dtype.numpy)
         for lane in np.flatnonzero(warp.active):
             olds[[lane]] = old = elements[places[[lane]]]
-            elements[places[[lane]]] = self.updated(dtype, old, *(each[[lane]] for each in operands))
+            member = dtype.member if self.by_member and dtype.member else dtype
+            views = [each.view(member.numpy) for each in (old, *(each[[lane]] for each in operands))]
+            elements[places[[lane]]] = self.updated(member, *views).view(dtype.numpy)
         return olds
 
 
@@ -131,16 +144,147 @@ def _operand(site: Site, item: Any, dtype: DType) -> Value:
 class AtomicAdd(Atomic):
     """Add `value` to an element, and return its old value. The 16-bit float forms return nothing.
 
-    Name the element as `atomic_add(a[i, j], value)` or as `atomic_add(a, [i, j], value)`.
+    Like every atomic, it names the element as `atomic_add(a[i, j], value)` or as `atomic_add(a, [i, j], value)`.
+    Shared memory has no 64-bit atomics.
     """
 
-    dtypes = (*INTEGERS_32, *INTEGERS_64, *FLOATS)
+    dtypes, integer_instruction = (*WORDS, *FLOATS), "add"
 
     def combine(self, old: Reg, *operands: Reg) -> Reg:
         return floats.in_fp32(Reg.__add__, old, *operands)
 
-    def instruction(self, dtype: DType) -> str | None:
-        return "add" if dtype.integer else None
-
     def updated(self, dtype: DType, old: Lanes, *operands: Lanes) -> Lanes:
         return exact.in_doubles(np.add, dtype, old, *operands) if dtype.floating else old + operands[0]
+
+
+@register("atomic_sub")
+class AtomicSub(Atomic):
+    """Subtract `value` from an element, and return its old value."""
+
+    dtypes, integer_instruction = (*WORDS, FP32), "sub"
+
+    def combine(self, old: Reg, *operands: Reg) -> Reg:
+        return floats.in_fp32(Reg.__sub__, old, *operands)
+
+    def updated(self, dtype: DType, old: Lanes, *operands: Lanes) -> Lanes:
+        return exact.in_doubles(np.subtract, dtype, old, *operands) if dtype.floating else old - operands[0]
+
+
+class AtomicExtreme(Atomic):
+    extreme: ClassVar[Extreme]
+    dtypes = (*WORDS, *FLOATS)
+
+    def instruction(self, dtype: DType) -> str | None:
+        return f"{'' if dtype.signed else 'u'}{self.extreme.name}" if dtype.integer else None
+
+    def combine(self, old: Reg, *operands: Reg) -> Reg:
+        return self.extreme.combine(old, *operands)
+
+    def updated(self, dtype: DType, old: Lanes, *operands: Lanes) -> Lanes:
+        return self.extreme.chosen(old, *operands)
+
+
+@register("atomic_max")
+class AtomicMax(AtomicExtreme):
+    """Store `max(old, value)`, and return the old value. The 16-bit float forms return nothing."""
+
+    extreme = Max()
+
+
+@register("atomic_min")
+class AtomicMin(AtomicExtreme):
+    """Store `min(old, value)`, and return the old value. The 16-bit float forms return nothing."""
+
+    extreme = Min()
+
+
+@register("atomic_exch")
+class AtomicExchange(Atomic):
+    """Store `value`, and return the old value."""
+
+    dtypes, integer_instruction, by_member = (*WORDS, FP32), "xchg", False
+
+    def combine(self, old: Reg, *operands: Reg) -> Reg:
+        return operands[0]
+
+    def updated(self, dtype: DType, old: Lanes, *operands: Lanes) -> Lanes:
+        return operands[0]
+
+
+@register("atomic_cas")
+class AtomicCompareAndSwap(Atomic):
+    """Store `value` if the element has the bits of `compare`, and return the old value."""
+
+    dtypes, by_member = (*WORDS, FP32), False
+
+    def call(self, site: Site, target: Any, offset: Any, compare: Any, value: Any) -> Scalar | None:  # type: ignore[override]
+        return self._update(site, target, offset, compare, value)
+
+    def combine(self, old: Reg, *operands: Reg) -> Reg:
+        return old.bits().eq(operands[0].bits()).select(operands[1], old)
+
+    def _apply(self, element: Pointer, operands: list[Reg], locked: bool) -> Reg:
+        return element.compare_exchange(*operands) if locked else super()._apply(element, operands, locked)
+
+    def updated(self, dtype: DType, old: Lanes, *operands: Lanes) -> Lanes:
+        return operands[1] if old.tobytes() == operands[0].tobytes() else old
+
+
+class AtomicCounter(Atomic):
+    dtypes = (UINT32, UINT64)
+
+    def call(self, site: Site, target: Any, offset: Any, limit: Any) -> Scalar | None:
+        return self._update(site, target, offset, limit)
+
+
+@register("atomic_inc")
+class AtomicIncrement(AtomicCounter):
+    """Store 0 if the element is `limit` or more, else add 1. Return the old value."""
+
+    def combine(self, old: Reg, *operands: Reg) -> Reg:
+        return old.ge(operands[0]).select(0, old + 1)
+
+    def updated(self, dtype: DType, old: Lanes, *operands: Lanes) -> Lanes:
+        return old + 1 if old[0] < operands[0][0] else np.zeros_like(old)
+
+
+@register("atomic_dec")
+class AtomicDecrement(AtomicCounter):
+    """Store `limit` if the element is 0 or above `limit`, else subtract 1. Return the old value."""
+
+    def combine(self, old: Reg, *operands: Reg) -> Reg:
+        return (old - 1).at_most(operands[0])
+
+    def updated(self, dtype: DType, old: Lanes, *operands: Lanes) -> Lanes:
+        return old - 1 if 0 < old[0] <= operands[0][0] else operands[0]
+
+
+class AtomicBitwise(Atomic):
+    dtypes = WORDS
+
+    def combine(self, old: Reg, *operands: Reg) -> Reg:
+        return getattr(old, f"__{self.integer_instruction}__")(*operands)
+
+    def updated(self, dtype: DType, old: Lanes, *operands: Lanes) -> Lanes:
+        return getattr(np, f"bitwise_{self.integer_instruction}")(old, *operands)
+
+
+@register("atomic_and")
+class AtomicAnd(AtomicBitwise):
+    """Store `old & value`, and return the old value."""
+
+    integer_instruction = "and"
+
+
+@register("atomic_or")
+class AtomicOr(AtomicBitwise):
+    """Store `old | value`, and return the old value."""
+
+    integer_instruction = "or"
+
+
+@register("atomic_xor")
+class AtomicXor(AtomicBitwise):
+    """Store `old ^ value`, and return the old value."""
+
+    integer_instruction = "xor"

@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
-from simtjit.dtypes import BOOL, INT32, INTEGERS, UINT32, UINT64
+from simtjit.dtypes import BOOL
 from simtjit.ir.nodes import Apply
 from simtjit.ir.ranges import Range
-from simtjit.ops import exact
 from simtjit.ops.arithmetic import Operator
-from simtjit.ops.registry import Lanes, Op, Warp, register
-from simtjit.semantics.site import Site
-from simtjit.semantics.values import Scalar
+from simtjit.ops.registry import Lanes, Warp, register
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Reg
 
@@ -107,24 +103,3 @@ class ShiftRight(Shift):
 
     def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range:
         return Range.around(*(end >> count for end in ranges[0] for count in self.counts(node, ranges[1])))
-
-
-@register("popcount")
-class Popcount(Op):
-    """Return the number of set bits, as int32."""
-
-    cost = 6
-
-    def call(self, site: Site, value: Any) -> Scalar:
-        return site.apply(
-            self.name, INT32, *site.operands(self.name, (UINT32, UINT64) if site.strict else INTEGERS, value)
-        )
-
-    def lower(self, emit: Emitter, node: Apply, value: Reg) -> Reg:
-        return value.bits().intrinsic("ctpop").to(INT32)
-
-    def reference(self, warp: Warp, node: Apply, value: Lanes) -> Lanes:
-        return np.bitwise_count(exact.raw(value)).astype(np.int32)
-
-    def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range:
-        return Range(0, node.operands[0].dtype.bits)

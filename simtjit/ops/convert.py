@@ -1,14 +1,15 @@
-"""Conversions between dtypes, and the packing of pairs."""
+"""Conversions between dtypes."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from simtjit.dtypes import BOOL, FP16, FP32, HALF2, HALVES, UINT16, UINT32, DType
+from simtjit.dtypes import BF16, BOOL, FP16, FP32, HALVES, SCALARS, UINT64, DType
 from simtjit.errors import Refusal
 from simtjit.ir.nodes import Apply
 from simtjit.ir.ranges import Range
@@ -17,7 +18,7 @@ from simtjit.ops.arithmetic import Operator
 from simtjit.ops.registry import Lanes, Op, Warp, register
 from simtjit.semantics.site import Site
 from simtjit.semantics.values import RoundMode, Scalar, describe, dtype_of
-from simtjit.vector import floats
+from simtjit.vector import floats, rounding
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Reg
 from simtjit.vendor_errors import InvalidType, NotSupported
@@ -37,62 +38,94 @@ class Convert(Operator):
             return exact.rounded(exact.doubles(value.astype(np.float32) if source.bits == 64 else value), target)
         if not source.floating or target is BOOL:
             return value.astype(target.numpy)
-        numbers = (0 if math.isnan(each) else each for each in exact.doubles(value).tolist())
-        return np.array([int(min(max(each, target.lowest), target.highest)) for each in numbers], target.numpy)
+        return _saturated(value, target, RoundMode.CAST_TRUNC)
 
     def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range:
         return ranges[0]
+
+
+def _saturated(value: Lanes, target: DType, mode: RoundMode) -> Lanes:
+    numbers = (0 if math.isnan(each) else each for each in exact.doubles(value).tolist())
+    clamped = (min(max(each, target.lowest), target.highest) for each in numbers)
+    return np.array([exact.to_whole(each, mode) for each in clamped], target.numpy)
+
+
+_LETTERS = dict(zip("NRAFCZO", RoundMode, strict=True))
+
+# The modes that the chip has for each pair. Integers are named by their width.
+_MODES: dict[int | DType, dict[int | DType, str]] = {
+    8: {8: "N", 16: "N", 32: "N"},
+    16: {8: "N", 16: "N", 32: "N", FP16: "RFCZ", BF16: "RFCZ"},
+    32: {8: "N", 16: "N", 32: "N", FP16: "RAFCZ", BF16: "RAFCZ", FP32: "NRAFCZ"},
+    FP16: {8: "Z", 16: "RFCZ", 32: "RAFCZ", FP16: "N", BF16: "RAFCZ", FP32: "N"},
+    BF16: {8: "Z", 16: "RFCZ", 32: "RAFCZ", FP16: "RAFCZ", BF16: "N", FP32: "N"},
+    FP32: {32: "NRAFCZ", FP16: "NRAFCZO", BF16: "NRAFCZ", FP32: "N"},
+}
+
+
+def cast_modes(source: DType, target: DType) -> list[RoundMode]:
+    row, column = (min(dtype.bits, 32) if dtype.integer else dtype for dtype in (source, target))
+    return [_LETTERS[letter] for letter in _MODES.get(row, {}).get(column, "")]
 
 
 @register("cast")
 class Cast(Op):
     """Convert `value` to `dtype`.
 
-    Integers keep their low bits. A float becomes an integer toward zero, saturating, and NaN gives 0.
-    Anything becomes a float to nearest even.
+    Integers keep their low bits. A float saturates into an integer, and NaN gives 0. Overflow into a float gives
+    infinity in every mode. The default mode rounds toward zero into an integer, and to nearest even into a float.
     """
+
+    cost = 15
 
     def call(self, site: Site, value: Any, dtype: Any, *, mode: Any = RoundMode.CAST_NONE) -> Scalar:
         source, target = dtype_of(value), site.dtype(dtype)
         if not isinstance(mode, RoundMode):
             raise Refusal(InvalidType, f"`mode` must be a `pl.RoundMode`, not {describe(mode)}")
-        if mode is not RoundMode.CAST_NONE:
-            raise Refusal(NotSupported, f"simtjit does not implement {mode}", "leave `mode` out")
-        if site.strict and not _casts_by_default(source, target):
-            advice = "write `1 if b else 0`, or compare with 0" if BOOL in (source, target) else "go through float32"
-            raise Refusal(NotSupported, f"there is no default cast from {source} to {target}", advice)
-        if source is target or HALF2 in (source, target):
-            return site.scalar(value) if source is target else Scalar.of(site.convert(value, target))
-        return Scalar.of(site.builder.convert(site.scalar(value).value, target))
+        modes = cast_modes(source, target)
+        if mode not in modes and (site.strict or mode is not RoundMode.CAST_NONE):
+            advice = "write `1 if b else 0`, or compare with 0" if BOOL in (source, target) else "go through int32"
+            advice = f"pass `mode=` one of {', '.join(each.name for each in modes)}" if modes else advice
+            raise Refusal(NotSupported, f"there is no cast from {source} to {target} with {mode.name}", advice)
+        if source is target:
+            return site.scalar(value)
+        if source not in SCALARS or target not in SCALARS:
+            return Scalar.of(site.convert(value, target))
+        if mode in (RoundMode.CAST_NONE, RoundMode.CAST_RINT if target.floating else RoundMode.CAST_TRUNC):
+            return Scalar.of(site.builder.convert(site.scalar(value).value, target))
+        return site.apply(self.name, target, site.value(value), mode=mode)
+
+    def lower(self, emit: Emitter, node: Apply, value: Reg) -> Reg:
+        return rounding.convert(value, node.dtype, node.attrs["mode"])
+
+    def reference(self, warp: Warp, node: Apply, value: Lanes) -> Lanes:
+        source, target, mode = node.operands[0].dtype, node.dtype, node.attrs["mode"]
+        if target.integer:
+            return _saturated(value, target, mode)
+        steps = [(target, mode)]
+        if source.bits == 64:
+            steps.insert(0, (FP32, RoundMode.CAST_RINT if source is UINT64 and target is BF16 else mode))
+        numbers = (exact.doubles(value) if source.floating else value).tolist()
+        for step in steps:
+            numbers = [exact.to_format(Fraction(x), *step) if x and math.isfinite(x) else float(x) for x in numbers]
+        return np.array(numbers).astype(target.numpy)
 
 
-def _casts_by_default(source: DType, target: DType) -> bool:
-    if BOOL in (source, target):
-        return False
-    if source is target or (source.integer and target.integer):
-        return True
-    other = target if source is FP32 else source
-    return FP32 in (source, target) and (other in HALVES or other.bits >= 32)
+@register("bitcast")
+class Bitcast(Op):
+    """Return the same bits as `dtype`. One side is a float and the other an integer of its width."""
 
+    def call(self, site: Site, value: Any, dtype: Any) -> Scalar:
+        source, target = dtype_of(value), site.dtype(dtype)
+        if source.bits != target.bits:
+            raise Refusal(InvalidType, f"{source} and {target} differ in width", "convert with `simt.cast` first")
+        is_listed = any(a in (*HALVES, FP32) and b.integer for a, b in ((source, target), (target, source)))
+        if not is_listed and (site.strict or (source in SCALARS and target in SCALARS) or BOOL in (source, target)):
+            raise Refusal(NotSupported, f"there is no bitcast from {source} to {target}", "use `simt.cast`")
+        return site.apply(self.name, target, site.value(value))
 
-@register("make_half2")
-class MakeHalf2(Operator):
-    """Pack two float16 values into a `half2`; `x` is the low half."""
+    def lower(self, emit: Emitter, node: Apply, value: Reg) -> Reg:
+        return value.view(node.dtype)
 
-    def call(self, site: Site, x: Any, y: Any) -> Scalar:
-        return site.apply(self.name, HALF2, site.stored(x, FP16), site.stored(y, FP16))
-
-    def lower(self, emit: Emitter, node: Apply, x: Reg, y: Reg) -> Reg:
-        return (x.bits().to(UINT32) | (y.bits().to(UINT32) << 16)).view(HALF2)
-
-    def reference(self, warp: Warp, node: Apply, x: Lanes, y: Lanes) -> Lanes:
-        return np.stack([x, y], axis=1).view(HALF2.numpy).ravel()
-
-
-@register("pair_member")
-class PairMember(Operator):
-    def lower(self, emit: Emitter, node: Apply, pair: Reg) -> Reg:
-        return (pair.bits() >> (16 if node.attrs["member"] == "y" else 0)).to(UINT16).view(node.dtype)
-
-    def reference(self, warp: Warp, node: Apply, pair: Lanes) -> Lanes:
-        return pair[node.attrs["member"]].copy()
+    def reference(self, warp: Warp, node: Apply, value: Lanes) -> Lanes:
+        return exact.raw(value).view(node.dtype.numpy)

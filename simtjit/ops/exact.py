@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from fractions import Fraction
 
 import numpy as np
 
 from simtjit.dtypes import BF16, DType
 from simtjit.ops.registry import Lanes
+from simtjit.semantics.values import RoundMode
 
 
 def doubles(lanes: Lanes) -> Lanes:
@@ -20,6 +23,23 @@ def rounded(wide: Lanes, dtype: DType) -> Lanes:
         unit = np.ldexp(1.0, np.maximum(np.frexp(wide)[1], -125) - 8)
         wide = np.rint(wide / unit) * unit
     return wide.astype(dtype.numpy)
+
+
+def to_whole(number: Fraction | float, mode: RoundMode) -> int:
+    toward_zero, away = math.trunc(number), math.ceil(number) if number > 0 else math.floor(number)
+    if mode is RoundMode.CAST_ROUND:
+        return away if abs(Fraction(number) - toward_zero) >= Fraction(1, 2) else toward_zero
+    if mode is RoundMode.CAST_ODD:
+        return toward_zero if toward_zero % 2 else away
+    directed = {RoundMode.CAST_TRUNC: toward_zero, RoundMode.CAST_FLOOR: min(toward_zero, away)}
+    return max(toward_zero, away) if mode is RoundMode.CAST_CEIL else directed.get(mode, round(number))
+
+
+def to_format(number: Fraction, dtype: DType, mode: RoundMode = RoundMode.CAST_RINT) -> float:
+    """Round a dyadic rational other than 0 to a format's precision. Storing it in the format may then overflow."""
+    exponent = abs(number.numerator).bit_length() - number.denominator.bit_length()
+    unit = Fraction(2) ** (max(exponent, dtype.lowest_exponent) + 1 - dtype.precision)
+    return math.copysign(to_whole(number / unit, mode) * unit, number)
 
 
 def in_doubles(function: Callable[..., Lanes], dtype: DType, *operands: Lanes) -> Lanes:

@@ -2,85 +2,130 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 
-from simtjit.dtypes import FLOATS, FP32, DType
+from simtjit.dtypes import FLOATS, FP32, HALVES, DType
 from simtjit.ir.nodes import Apply
 from simtjit.ops import exact
-from simtjit.ops.registry import Lanes, Op, Warp, register
-from simtjit.semantics.site import Site
-from simtjit.semantics.values import Scalar
-from simtjit.vector import elementary, floats
+from simtjit.ops.function import Function
+from simtjit.ops.registry import Lanes, Warp, register
+from simtjit.vector import elementary, floats, trigonometry
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Reg
 
+LIGHT, MEDIUM, HEAVY = 8, 25, 80  # costs; a module holds one copy of each heavy function
 
-class FloatFunction(Op):
+
+class Approximate(Function):
     """`compute` is vector code on FP32; `function` is the reference, on doubles."""
 
-    cost = 25
-    dtypes: ClassVar[tuple[DType, ...]] = FLOATS
     compute: ClassVar[Callable[..., Reg]]
     function: ClassVar[Callable[..., Any]]
 
-    def call(self, site: Site, value: Any) -> Scalar:
-        return self._apply(site, value)
-
-    def _apply(self, site: Site, *items: Any) -> Scalar:
-        operands = site.operands(self.name, self.dtypes, *items)
-        return site.apply(self.name, operands[0].dtype, *operands)
-
     def lower(self, emit: Emitter, node: Apply, *operands: Reg) -> Reg:
-        return floats.in_fp32(type(self).compute, *operands)
+        compute = type(self).compute
+        if self.cost >= HEAVY and any(each.lanes for each in operands):
+            compute = functools.partial(emit.code.out_of_line, compute, FP32)
+        return floats.in_fp32(compute, *operands)
 
     def reference(self, warp: Warp, node: Apply, *operands: Lanes) -> Lanes:
         return exact.in_doubles(type(self).function, node.dtype, *operands)
 
 
-@register("sqrt")
-class Sqrt(FloatFunction):
-    """Return the correctly rounded square root; NaN below 0."""
-
-    cost = 8
-    compute, function = elementary.sqrt, np.sqrt
-
-
-@register("rsqrt")
-class Rsqrt(FloatFunction):
-    """Return `1 / sqrt(value)`, with both steps rounded to float32."""
-
-    cost = 16
-    compute = elementary.rsqrt
-
-    @staticmethod
-    def function(value: Lanes) -> Lanes:
-        return exact.doubles(1 / np.sqrt(value).astype(np.float32))
+def _define(
+    name: str,
+    doc: str,
+    compute: Callable[..., Reg],
+    function: Callable[..., Any],
+    dtypes: tuple[DType, ...] = (FP32,),
+    cost: int = HEAVY,
+    **others: Any,
+) -> None:
+    members = {"__doc__": doc, "compute": compute, "function": function, "dtypes": dtypes, "cost": cost, **others}
+    register(name)(type(name, (Approximate,), members))
 
 
-@register("exp")
-class Exp(FloatFunction):
-    """Return e to the power `value`."""
-
-    compute, function = elementary.exp, np.exp
+def _rsqrt(x: Lanes) -> Lanes:
+    return exact.doubles(1 / np.sqrt(x).astype(np.float32))
 
 
-@register("log")
-class Log(FloatFunction):
-    """Return the natural logarithm; -inf at 0 and NaN below it."""
+def _sinpi(x: Lanes) -> Lanes:
+    turn = np.fmod(np.abs(x), 2)
+    sine = np.sin(np.pi * np.minimum(turn % 1, 1 - turn % 1))
+    return np.where(turn > 1, -sine, sine) * np.copysign(1, x)
 
-    compute, function = elementary.log, np.log
+
+def _cospi(x: Lanes) -> Lanes:
+    return _sinpi(np.fmod(np.abs(x), 2) + 0.5)
 
 
-@register("pow")
-class Pow(FloatFunction):
-    """Return `lhs` to the power `rhs`, with the special values of C's `powf`."""
+def _length(*parts: Lanes) -> Lanes:
+    return functools.reduce(np.hypot, parts)
 
-    cost = 120
-    dtypes = (FP32,)
-    compute, function = elementary.power, np.power
 
-    def call(self, site: Site, lhs: Any, rhs: Any) -> Scalar:  # type: ignore[override]
-        return self._apply(site, lhs, rhs)
+_erf, _erfc = (np.vectorize(function, [np.float64]) for function in (math.erf, math.erfc))
+
+_define("sqrt", "Return the correctly rounded square root; NaN below 0.", elementary.sqrt, np.sqrt, FLOATS, LIGHT)
+_define("rsqrt", "Return `1 / sqrt(value)`, with both steps in float32.", elementary.rsqrt, _rsqrt, FLOATS, 2 * LIGHT)
+_define("rcp", "Return `1 / value`.", elementary.rcp, np.reciprocal, HALVES, LIGHT)
+
+_define("exp", "Return e to the power `value`.", elementary.exp, np.exp, FLOATS, MEDIUM)
+_define("exp2", "Return 2 to the power `value`.", elementary.exp2, np.exp2, FLOATS, MEDIUM)
+_define("exp10", "Return 10 to the power `value`.", elementary.exp10, lambda x: 10**x, FLOATS)
+_define("expm1", "Return `exp(value) - 1`, accurately near 0.", elementary.expm1, np.expm1)
+_define("log", "Return the natural logarithm; -inf at 0 and NaN below it.", elementary.log, np.log, FLOATS, MEDIUM)
+_define("log2", "Return the logarithm to base 2.", elementary.log2, np.log2, FLOATS, MEDIUM)
+_define("log10", "Return the logarithm to base 10.", elementary.log10, np.log10, FLOATS, MEDIUM)
+_define("log1p", "Return `log(1 + value)`, accurately near 0.", elementary.log1p, np.log1p)
+_define("cbrt", "Return the cube root, with the sign of `value`.", elementary.cbrt, np.cbrt)
+_define("rcbrt", "Return `1 / cbrt(value)`.", elementary.rcbrt, lambda x: 1 / np.cbrt(x))
+_define(
+    "pow",
+    "Return `lhs` to the power `rhs`, with the special values of C's `powf`.",
+    elementary.power,
+    np.power,
+    parameters=("lhs", "rhs"),
+    relaxed_dtypes=FLOATS,
+    late=True,
+)
+
+_define("sin", "Return the sine of an angle in radians, of any size.", trigonometry.sin, np.sin, FLOATS, 2 * MEDIUM)
+_define("cos", "Return the cosine of an angle in radians, of any size.", trigonometry.cos, np.cos, FLOATS, 2 * MEDIUM)
+_define("tan", "Return the tangent of an angle in radians, of any size.", trigonometry.tan, np.tan)
+_define("sinpi", "Return `sin(pi * value)`.", trigonometry.sinpi, _sinpi)
+_define("cospi", "Return `cos(pi * value)`.", trigonometry.cospi, _cospi)
+_define("tanpi", "Return `tan(pi * value)`.", trigonometry.tanpi, lambda x: _sinpi(x) / _cospi(x))
+_define("asin", "Return the arc sine; NaN outside -1 to 1.", trigonometry.asin, np.arcsin)
+_define("acos", "Return the arc cosine; NaN outside -1 to 1.", trigonometry.acos, np.arccos)
+_define("atan", "Return the arc tangent.", trigonometry.atan, np.arctan)
+_define("atan2", "Return the angle of the point `(x, y)`.", trigonometry.atan2, np.arctan2, parameters=("y", "x"))
+
+_define("sinh", "Return the hyperbolic sine.", elementary.sinh, np.sinh)
+_define("cosh", "Return the hyperbolic cosine.", elementary.cosh, np.cosh)
+_define("tanh", "Return the hyperbolic tangent.", elementary.tanh, np.tanh, FLOATS, 2 * MEDIUM)
+_define("asinh", "Return the inverse hyperbolic sine.", elementary.asinh, np.arcsinh)
+_define("acosh", "Return the inverse hyperbolic cosine; NaN below 1.", elementary.acosh, np.arccosh)
+_define("atanh", "Return the inverse hyperbolic tangent; NaN outside -1 to 1.", elementary.atanh, np.arctanh)
+
+for _name, _parameters in (("hypot", ("lhs", "rhs")), ("norm3d", tuple("xyz")), ("norm4d", tuple("xyzw"))):
+    _shared: dict[str, Any] = {"cost": MEDIUM, "parameters": _parameters, "late": True}
+    _doc = "Return the Euclidean length, with no overflow on the way. Any infinite operand gives +inf."
+    _define(_name, _doc, elementary.length, _length, **_shared)
+    _define(
+        f"r{_name}", f"Return `1 / {_name}(...)`.", elementary.reciprocal_length, lambda *x: 1 / _length(*x), **_shared
+    )
+
+_define("erf", "Return the error function.", elementary.erf, _erf, cost=2 * MEDIUM, late=True)
+_define("erfc", "Return `1 - erf(value)`, accurately in the tail.", elementary.erfc, _erfc, late=True)
+_define(
+    "normcdf",
+    "Return the standard normal distribution function.",
+    elementary.normcdf,
+    lambda x: _erfc(-x / math.sqrt(2)) / 2,
+    late=True,
+)

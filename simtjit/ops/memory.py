@@ -11,7 +11,7 @@ from simtjit.ops.arithmetic import Operator
 from simtjit.ops.registry import Effect, Lanes, Op, Visibility, Warp, register
 from simtjit.semantics.indexing import dense_view
 from simtjit.semantics.site import Site
-from simtjit.semantics.values import ArrayView, constant_integer, describe
+from simtjit.semantics.values import ArrayView, Record, constant_integer, describe
 from simtjit.vector import access
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Reg
@@ -56,14 +56,16 @@ class Declaration(Op):
 
     def call(self, site: Site, shape: Any, dtype: Any) -> ArrayView:
         sizes = [self._size(each) for each in (shape if isinstance(shape, tuple) else (shape,))]
-        element, count = site.dtype(dtype), math.prod(sizes)
+        record = Record.named(dtype)
+        element = record.element if record else site.dtype(dtype)
+        count = math.prod(sizes) * (record.places if record else 1)
         key = (site.builder.position, element, count)
         memory = site.memory(key, lambda: Memory(self.name, self.space, element, count))
         total = sum(each.count * each.dtype.size for each in site.memories.values() if each.space is self.space)
         if total > self.max_bytes:
             problem = f"the kernel's {self.space.value} arrays need {total} bytes, and the limit is {self.max_bytes}"
             raise Refusal(OutOfRange, problem, "use smaller arrays, or a narrower dtype")
-        return dense_view(memory, sizes)
+        return dense_view(memory, sizes, record)
 
     def _size(self, item: Any) -> int:
         size = constant_integer(item)

@@ -10,9 +10,10 @@ from typing import Any, ClassVar, NoReturn, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from simtjit.errors import Error
+from simtjit.dtypes import DType
+from simtjit.errors import Error, Position
 from simtjit.ir.builder import Builder
-from simtjit.ir.nodes import Apply, Memory, Threads, Value
+from simtjit.ir.nodes import Apply, Memory, Program, Space, Threads, Value, applies
 from simtjit.ir.ranges import Range
 
 Lanes = NDArray[Any]  # 32 values; those of inactive lanes mean nothing
@@ -43,6 +44,9 @@ class Warp(Protocol):
     def fault(self, node: Apply, lanes: NDArray[np.bool_], *details: Lanes) -> None:
         """End the block if any of `lanes` is active."""
 
+    def record(self, node: Apply, *values: Lanes) -> None:
+        """Keep each active lane's values, to be printed."""
+
 
 class Op:
     """An operation. The class's docstring is the user's documentation.
@@ -57,6 +61,7 @@ class Op:
     name: ClassVar[str]
     visibility: ClassVar[Visibility] = Visibility.VENDOR
     effect: ClassVar[Effect] = Effect.PURE
+    dtypes: ClassVar[tuple[DType, ...]] = ()  # what strict code may pass
     cost: ClassVar[int] = 1  # roughly, in vector additions
     takes_element: ClassVar[bool] = False  # `a[i]` as first argument names the element and does not load it
     suspends: ClassVar[bool] = False
@@ -64,6 +69,10 @@ class Op:
     call: Callable[..., Any]
     lower: Callable[..., Any]
     reference: Callable[..., Any]
+
+    def signature(self) -> inspect.Signature:
+        parameters = list(inspect.signature(self.call).parameters.values())[1:]
+        return inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
 
     def is_uniform(self, node: Apply, uniform: Sequence[bool]) -> bool:
         """Say whether all active lanes get one result, given the same about each operand."""
@@ -100,17 +109,39 @@ def register(name: str) -> Callable[[OpClass], OpClass]:
     return add
 
 
-class Intrinsic:
-    """A name for an operation in one of the vocabularies. `parameters` renames its parameters, in order."""
+def acts(node: Apply) -> bool:
+    return OPS[node.op].effect is Effect.ACTS
 
-    def __init__(self, op: str, name: str = "", parameters: Sequence[str] = ()) -> None:
-        self.op = OPS[op]
-        self.__name__, self.__doc__ = name or op, inspect.getdoc(self.op)
-        own = list(inspect.signature(self.op.call).parameters.values())[1:]
-        names = [*parameters, *(each.name for each in own[len(parameters) :])]
-        self.__signature__ = inspect.Signature(
-            [each.replace(name=new, annotation=each.empty) for each, new in zip(own, names, strict=True)]
-        )
+
+def written_memories(program: Program) -> dict[Memory, Position]:
+    """Return the arguments that the program may write to, each with the first place that does."""
+    written: dict[Memory, Position] = {}
+    for node in applies(program.root):
+        if acts(node) and "memory" in node.attrs and node.attrs["memory"].space is Space.GLOBAL:
+            written.setdefault(node.attrs["memory"], node.position)
+    return written
+
+
+class Intrinsic:
+    """A name that kernels can call. The arguments of `pointers` arrive as `Element`s."""
+
+    def __init__(
+        self,
+        name: str,
+        call: Callable[..., Any],
+        signature: inspect.Signature,
+        doc: str,
+        visibility: Visibility,
+        pointers: frozenset[str] = frozenset(),
+        takes_element: bool = False,
+    ) -> None:
+        self.__name__, self.__signature__, self.__doc__ = name, signature, doc
+        self.call, self.visibility, self.pointers, self.takes_element = call, visibility, pointers, takes_element
+
+    @staticmethod
+    def of(op: Op) -> Intrinsic:
+        doc = inspect.getdoc(op) or ""
+        return Intrinsic(op.name, op.call, op.signature(), doc, op.visibility, takes_element=op.takes_element)
 
     def __repr__(self) -> str:
         return f"<simtjit operation {self.__name__}{self.__signature__}>"
@@ -120,4 +151,4 @@ class Intrinsic:
 
 
 def intrinsics(*visibilities: Visibility) -> dict[str, Intrinsic]:
-    return {name: Intrinsic(name) for name, op in OPS.items() if op.visibility in visibilities}
+    return {name: Intrinsic.of(op) for name, op in OPS.items() if op.visibility in visibilities}

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from simtjit.dtypes import FLOATS, HALF2, INT32, INTEGERS_32, INTEGERS_64, UINT32, WARP_SIZE, DType
+from simtjit.dtypes import FLOATS, INT32, INTEGERS_32, INTEGERS_64, PAIRS, UINT32, WARP_SIZE, DType
 from simtjit.errors import Refusal
-from simtjit.ir.nodes import Apply, Value, constant, known_integer
+from simtjit.ir.nodes import Apply, Value, known_integer
 from simtjit.ops import exact
 from simtjit.ops.registry import Effect, Lanes, Op, Warp, register
 from simtjit.semantics.site import Site
@@ -22,6 +22,7 @@ from simtjit.vendor_errors import InvalidArgument, OutOfRange
 
 SHUFFLED = (*INTEGERS_32, *INTEGERS_64, *FLOATS)
 WIDTHS = (1, 2, 4, 8, 16, 32)
+_BAD_WIDTH = "a width is 1, 2, 4, 8, 16 or 32, not {0}"
 
 
 def with_inactive_lanes(emit: Emitter, value: Reg, filler: Reg) -> Reg:
@@ -31,7 +32,7 @@ def with_inactive_lanes(emit: Emitter, value: Reg, filler: Reg) -> Reg:
 
 class Shuffle(Op):
     effect = Effect.OBSERVES
-    cost = 4
+    cost, dtypes = 4, SHUFFLED
     control_dtype: ClassVar[DType]
 
     def source(self, lane: Any, control: Any, last: Any) -> Any:
@@ -42,7 +43,7 @@ class Shuffle(Op):
         raise NotImplementedError
 
     def _shuffle(self, site: Site, value: Any, control: Any, role: str, width: Any) -> Scalar:
-        (operand,) = site.operands(self.name, (HALF2,) if dtype_of(value) is HALF2 else SHUFFLED, value)
+        (operand,) = site.operands(self.name, PAIRS if dtype_of(value) in PAIRS else self.dtypes, value)
         lane_operand = site.builder.convert(site.integer(control, f"`{role}`", self.control_dtype), INT32)
         if is_literal(control) and not 0 <= control < WARP_SIZE:
             raise Refusal(OutOfRange, f"`{role}` must be from 0 to 31, not {control}", "a warp has 32 lanes")
@@ -64,16 +65,18 @@ class Shuffle(Op):
 
 
 def _checked_width(site: Site, width: Any) -> Value:
-    builder, number = site.builder, site.integer(width, "`width`", INT32)
-    problem, advice = "a shuffle's width is 1, 2, 4, 8, 16 or 32, not {0}", "use a power of two"
-    if is_literal(width):
-        if width not in WIDTHS:
-            raise Refusal(InvalidArgument, problem.format(width), advice)
-    else:
-        below = builder.binary("subtract", number, 1)
-        stray_bits = builder.binary("and", below, builder.binary("or", number, constant(-WARP_SIZE, number.dtype)))
-        site.require(builder.compare("eq", stray_bits, 0), "bad-shuffle-width", problem, advice, number)
-    return builder.convert(number, INT32)
+    number = site.integer(width, "`width`", INT32)
+    if not is_literal(width):
+        require_valid_width(site, number)
+    elif width not in WIDTHS:
+        raise Refusal(InvalidArgument, _BAD_WIDTH.format(width), "use a power of two")
+    return site.builder.convert(number, INT32)
+
+
+def require_valid_width(site: Site, width: Value) -> None:
+    builder = site.builder
+    stray_bits = builder.binary("and", builder.binary("subtract", width, 1), builder.binary("or", width, -WARP_SIZE))
+    site.require(builder.compare("eq", stray_bits, 0), "bad-shuffle-width", _BAD_WIDTH, "use a power of two", width)
 
 
 def _unless_negative(test: Any, value: Any) -> Any:

@@ -13,7 +13,7 @@ from simtjit.ir.builder import Builder
 from simtjit.ir.nodes import Apply, Value, constant
 from simtjit.ir.ranges import Range
 from simtjit.ops.arithmetic import Operator
-from simtjit.ops.registry import Effect, Lanes, Op, Scope, Visibility, Warp, register
+from simtjit.ops.registry import Lanes, Op, Scope, Visibility, Warp, register
 from simtjit.semantics.site import Site
 from simtjit.semantics.values import Dim3, Scalar
 from simtjit.vector.emitter import Emitter
@@ -27,6 +27,7 @@ GEOMETRY = (
     "block",
     "warp",
     "threads",
+    "blocks",
     "block_size",
     *(f"{name}.{axis}" for name in ("block_idx", "block_dim", "grid_dim") for axis in AXES),
 )
@@ -54,6 +55,7 @@ def fact(builder: Builder, scope: Scope, name: str) -> Value:
         "grid_dim": Range(1, min(blocks, UINT32.highest)),
         "warp": Range(0, (most - 1) // WARP_SIZE),
         "threads": Range(1, blocks * most),
+        "blocks": Range(1, blocks),
     }.get(family, Range(1, most))
     if scope.whole_rows and name in ("block_dim.x", "block_size"):
         return builder.apply("geometry", INT64, name=name, range=bounds, multiple=WARP_SIZE)
@@ -283,18 +285,3 @@ class LaneMaskGe(LaneMask):
     """Return an int32 with the bits of the caller's and higher lanes set, active or not."""
 
     relation = np.greater_equal
-
-
-@register("syncthreads")
-class SyncThreads(Op):
-    """Wait until every thread of the block has come to this same call. Earlier writes are then visible to all."""
-
-    effect = Effect.ACTS
-    suspends = True
-    cost = 10
-
-    def call(self, site: Site) -> None:
-        site.builder.effect(self.name)
-
-    def lower(self, emit: Emitter, node: Apply) -> None:
-        emit.barrier(node)

@@ -102,14 +102,14 @@ class AnyLane(Vote):
 class Reduction(Collective):
     """A tree that pairs neighbours first, and passes a value through when its partner is inactive."""
 
-    cost = 15
+    cost, dtypes = 15, (*INTEGERS_32, FP16, FP32)
     combiner: ClassVar[str]
 
     def neutral(self, dtype: DType) -> float:
         raise NotImplementedError
 
     def call(self, site: Site, value: Any) -> Scalar:
-        (operand,) = site.operands(self.name, (*INTEGERS_32, FP16, FP32) if site.strict else SHUFFLED, value)
+        (operand,) = site.operands(self.name, self.dtypes if site.strict else SHUFFLED, value)
         return site.apply(self.name, operand.dtype, operand)
 
     def lower(self, emit: Emitter, node: Apply, value: Reg) -> Reg:

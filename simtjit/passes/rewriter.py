@@ -47,7 +47,8 @@ class Rewriter:
                 self.threads(statement)
         if isinstance(source.end, Jump):
             target = self.targets[source.end.target]
-            self.jumps[target].append(self.builder.jump(target, self.passed(source.end.target, source.end.operands)))
+            operands = self.passed(source.end.target, source.end.operands)
+            self.jumps[target].append(self.builder.jump(target, operands))
         elif isinstance(source.end, If):
             self.branch(source.end)
         elif isinstance(source.end, Loop):
@@ -109,7 +110,7 @@ class Rewriter:
         self.region(source.otherwise, copy.otherwise)
 
     def loop(self, source: Loop) -> Loop:
-        copy = Loop(source.position, initial=self.passed(source, source.initial), max_trips=source.max_trips)
+        copy = replace(source, body=Region(), values=[], initial=self.passed(source, source.initial))
         self.builder.region.end = copy
         self.open(source, copy)
         with self.builder.inside(copy.body):

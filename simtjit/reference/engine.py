@@ -1,51 +1,96 @@
-"""Runs a launch on the interpreter, one block after another."""
+"""Runs a launch on the interpreter, in the order that the compiled engine has with one worker."""
 
 from __future__ import annotations
 
-import ctypes
+import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
-from simtjit.dtypes import WARP_SIZE
-from simtjit.errors import Position
-from simtjit.ir.launch import Grid, Outcome
-from simtjit.ir.nodes import Memory, Program, Value
-from simtjit.ops import exact
-from simtjit.ops.registry import Lanes
-from simtjit.reference.interpreter import BlockRun, Elements, Stop
+from simtjit.dtypes import BOOL, WARP_SIZE
+from simtjit.ir.launch import GRACE_AFTER_FAULT, Fault, Launch, Outcome
+from simtjit.ir.nodes import Apply, Program, Space, Value, memories_of
+from simtjit.ir.stalls import History, Judge, digest
+from simtjit.ir.usage import needed_values
+from simtjit.ops import acts, exact
+from simtjit.reference.interpreter import BlockRun, Device, Stop
 
 
-def run(program: Program, grid: Grid, words: Sequence[int], timeout: float | None) -> Outcome:
-    """`words` holds an address or the bits of a number for each of the program's parameters."""
-    memories: dict[Memory, Elements] = {}
-    values: dict[Value, Lanes] = {}
-    for place, (parameter, word) in enumerate(zip(program.parameters, words, strict=True)):
-        if isinstance(parameter, Memory):
-            rank = parameter.rank
-            shape, strides = (words[start : start + rank] for start in (place + 2, place + 2 + rank))
-            memories[parameter] = _elements(parameter, word, shape, strides)
-        else:
-            values[parameter] = exact.filled(word % (1 << parameter.dtype.bits), parameter.dtype, WARP_SIZE)
-    deadline = None if timeout is None else time.monotonic() + timeout
-    late: dict[Position, None] = {}
+def run(program: Program, launch: Launch) -> Outcome:
+    scheduler = _Scheduler(program, launch)
     with np.errstate(all="ignore"):
-        for number in range(grid.block_count):
-            block = BlockRun(grid, number, memories, deadline)
-            try:
-                block.run(program, values)
-            except Stop as stop:
-                return Outcome(stop.fault, ())
-            late.update({barrier.position: None for barrier in block.late_barriers})
-    return Outcome(None, list(late))
+        scheduler.run()
+    return Outcome(scheduler.faults, list(scheduler.device.late_barriers), scheduler.device.printed)
 
 
-def _elements(memory: Memory, address: int, shape: Sequence[int], strides: Sequence[int]) -> Elements:
-    """Return the stretch of memory from an array's lowest element to its highest."""
-    if 0 in shape:
-        return np.empty(0, memory.dtype.numpy), 0
-    reaches = [(size - 1) * stride for size, stride in zip(shape, strides, strict=True)]
-    origin, count = -sum(min(reach, 0) for reach in reaches), sum(map(abs, reaches)) + 1
-    raw = (ctypes.c_char * (count * memory.dtype.size)).from_address(address - origin * memory.dtype.size)
-    return np.frombuffer(memoryview(raw), np.uint8 if memory.dtype.kind == "bool" else memory.dtype.numpy), origin
+class _Scheduler:
+    def __init__(self, program: Program, launch: Launch) -> None:
+        self.program, self.launch = program, launch
+        memories = {
+            memory: (raw if memory.dtype is BOOL else raw.view(memory.dtype.numpy), origin)
+            for memory, (raw, origin) in launch.spans(program).items()
+        }
+        for memory in memories_of(program.root):
+            if memory.space is Space.GRID:
+                memories[memory] = np.zeros(memory.count, memory.dtype.numpy), 0
+        self.device = Device(launch, memories, time.monotonic() + (launch.timeout or math.inf))
+        self.values = {
+            parameter: exact.filled(word % (1 << parameter.dtype.bits), parameter.dtype, WARP_SIZE)
+            for parameter, word in zip(program.parameters, launch.words, strict=True)
+            if isinstance(parameter, Value)
+        }
+        self.limit = launch.grid.block_count  # blocks from this number up must stop
+        self.unstarted = self._numbers()
+        self.parked: dict[int, tuple[BlockRun, Iterator[Apply]]] = {}  # by core
+        self.faults: list[Fault] = []
+
+    def _numbers(self) -> Iterator[int]:
+        order, first = self.launch.block_order(), 0
+        while first < self.limit:
+            yield from (first + place for place in order if first + place < self.limit)
+            first += len(order)
+
+    def run(self) -> None:
+        history, needed = History(), needed_values(self.program.root, acts)
+
+        def blocks() -> bytes:
+            return digest(part for _, (block, _) in sorted(self.parked.items()) for part in block.state(needed))
+
+        def memory() -> bytes:
+            return digest(exact.raw(elements) for elements, _ in self.device.memories.values())
+
+        judge = Judge(lambda: not self._sweep() and bool(self.parked), blocks, memory)
+        while (progressed := self._sweep()) or self.parked:
+            if not progressed and history.repeats(blocks()) and judge.is_due() and judge.finds_deadlock():
+                self.faults += [block.if_deadlocked for block, _ in self.parked.values() if block.if_deadlocked]
+                return
+
+    def _sweep(self) -> bool:
+        """Give each parked block a turn, and start one new block. Say whether any started or ended."""
+        progressed = has_claimed = False
+        for core in range(min(self.launch.window, max(self.parked, default=-1) + 2)):
+            if core not in self.parked:
+                number = None if has_claimed else next(self.unstarted, None)
+                has_claimed = True
+                if number is None:
+                    continue
+                block = BlockRun(self.device, number, core)
+                self.parked[core], progressed = (block, block.run(self.program, self.values)), True
+            if not self._resume(*self.parked[core]):
+                del self.parked[core]
+                progressed = True
+        return progressed
+
+    def _resume(self, block: BlockRun, steps: Iterator[Apply]) -> bool:
+        if self.faults:
+            if block.number >= self.limit:
+                return False
+            if block.if_deadlocked is not None:
+                self.device.deadline = min(self.device.deadline, time.monotonic() + GRACE_AFTER_FAULT)
+        try:
+            return next(steps, None) is not None
+        except Stop as stop:
+            self.faults.append(stop.fault)
+            self.limit = 0 if stop.fault.kind == "timeout" else min(self.limit, block.number)
+            return False

@@ -1,17 +1,30 @@
-"""Runs one block. A warp is a generator that yields at each barrier."""
+"""Runs one block. A warp is a generator that yields where it suspends, and so is a block."""
 
 from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from simtjit.dtypes import WARP_SIZE
-from simtjit.ir.launch import BARRIER_SKIPPED, BARRIERS_DIFFER, TIMED_OUT, Fault, Grid, fault_at
+from simtjit.errors import Position
+from simtjit.ir.launch import (
+    BARRIER_SKIPPED,
+    BARRIERS_DIFFER,
+    DEADLOCKED,
+    MAX_PRINTED_WORDS,
+    ROUNDS_BEFORE_PARKING,
+    TIMED_OUT,
+    Fault,
+    Launch,
+    Printed,
+    fault_at,
+)
 from simtjit.ir.nodes import (
     Apply,
     Block,
@@ -39,60 +52,97 @@ class Stop(Exception):
         self.fault = fault
 
 
+@dataclass
+class Device:
+    """What the blocks of a launch share."""
+
+    launch: Launch
+    memories: dict[Memory, Elements]
+    deadline: float
+    late_barriers: dict[Position, None] = field(default_factory=dict)
+    printed: list[Printed] = field(default_factory=list)
+    printed_words: dict[int, int] = field(default_factory=dict)  # by core
+
+
 class BlockRun:
-    """One block of a launch. `late_barriers` collects the barriers that opened after some threads had returned."""
+    def __init__(self, device: Device, number: int, core: int) -> None:
+        self.device, self.grid, self.number, self.core = device, device.launch.grid, number, core
+        self.memories = dict(device.memories)
+        self.shape = self.grid.block
+        self.warps: list[WarpRun] = []
+        self.if_deadlocked: Fault | None = None  # where the block last waited
 
-    def __init__(self, grid: Grid, number: int, memories: dict[Memory, Elements], deadline: float | None) -> None:
-        self.grid, self.number, self.deadline = grid, number, deadline
-        self.memories = dict(memories)
-        self.shape = grid.block
-        self.late_barriers: list[Apply] = []
-
-    def run(self, program: Program, values: dict[Value, Lanes]) -> None:
+    def run(self, program: Program, values: dict[Value, Lanes]) -> Iterator[Apply]:
         scalar_unit = WarpRun(self, 0, dict(values), np.arange(WARP_SIZE) == 0)
-        scalar_unit.check_deadline(program)
-        for _ in scalar_unit.run(program.root):
-            raise AssertionError("only SIMT code has barriers")
+        self.warps = [scalar_unit]
+        scalar_unit.check_deadline(program.position)
+        for wait in scalar_unit.run(program.root):
+            if len(self.warps) == 1:
+                self.if_deadlocked = scalar_unit.fault_at(wait.position, DEADLOCKED, scalar_unit.active)
+            yield wait
 
-    def run_threads(self, threads: Threads, values: dict[Value, Lanes]) -> None:
+    def run_threads(self, threads: Threads, values: dict[Value, Lanes]) -> Iterator[Apply]:
         self.shape = threads.shape or self.grid.block
         count = math.prod(threads.shape) if threads.shape else self.grid.threads_in(self.number)
-        firsts = range(0, count, WARP_SIZE)
-        warps = [
-            WarpRun(self, first // WARP_SIZE, dict(values), first + np.arange(WARP_SIZE) < count) for first in firsts
-        ]
-        running = [(warp, warp.run(threads)) for warp in warps]
-        while running:
-            waiting, barrier = [], None
-            for warp, steps in running:
-                reached = next(steps, None)
-                if reached is not None:
+        numbers = [number for number in self.device.launch.warp_order() if number * WARP_SIZE < count]
+        warps = [WarpRun(self, each, dict(values), each * WARP_SIZE + np.arange(WARP_SIZE) < count) for each in numbers]
+        self.warps += warps
+        steps = {warp: warp.run(threads) for warp in warps}
+        ready, waiting, barrier, patience = warps, set(), None, ROUNDS_BEFORE_PARKING
+        while ready:
+            spinning: dict[WarpRun, Apply] = {}
+            for warp in ready:
+                reached = next(steps[warp], None)
+                if reached is not None and reached.op == "yield":
+                    spinning[warp] = reached
+                elif reached is not None:
                     if barrier not in (None, reached):
-                        warp.stop(reached, BARRIERS_DIFFER, warp.active)
+                        raise Stop(warp.fault_at(reached.position, BARRIERS_DIFFER, warp.active))
                     barrier = reached
-                    waiting.append((warp, steps))
-            if barrier is not None and sum(warp.active.sum() for warp, _ in waiting) < count:
-                self.late_barriers.append(barrier)
-            running = waiting
+                    waiting.add(warp)
+            if spinning:
+                ready, patience = list(spinning), patience - 1
+                if not patience:
+                    patience, wait = ROUNDS_BEFORE_PARKING, spinning[ready[0]]
+                    self.if_deadlocked = ready[0].fault_at(wait.position, DEADLOCKED, ready[0].active)
+                    yield wait
+                continue
+            if barrier is not None and sum(warp.active.sum() for warp in waiting) < count:
+                self.device.late_barriers[barrier.position] = None
+            ready, waiting, barrier = [warp for warp in warps if warp in waiting], set(), None
+        del self.warps[1:]
+
+    def state(self, needed: set[Value]) -> Iterator[Any]:
+        """Yield, as bytes, everything of the block's own that its future depends on."""
+        yield str(self.number).encode()
+        for warp in self.warps:
+            yield warp.active
+            for value, lanes in warp.defined_in.items():
+                if value in needed:
+                    yield lanes
+                    yield exact.raw(warp.values[value])[lanes]
+        owned = [self.memories, *(warp.private for warp in self.warps)]
+        yield from (
+            exact.raw(each[memory][0]) for each in owned for memory in each if memory not in self.device.memories
+        )
 
 
 class WarpRun:
     def __init__(self, block: BlockRun, number: int, values: dict[Value, Lanes], lanes: Mask) -> None:
         self.block, self.number, self.values = block, number, values
         self.active = self.alive = lanes
+        self.defined_in: dict[Value, Mask] = {}
         self.private: dict[Memory, Elements] = {}
         self.arrivals: dict[Target, list[tuple[Mask, list[Lanes]]]] = {}
 
     def geometry(self, name: str) -> int:
-        block = self.block
+        block, grid = self.block, self.block.grid
         family, _, axis = name.partition(".")
         if not axis:
-            facts = {"block": block.number, "warp": self.number, "threads": block.grid.threads}
+            facts = {"block": block.number, "warp": self.number, "threads": grid.threads, "blocks": grid.block_count}
             return facts.get(name, math.prod(block.shape))
-        position = tuple(map(int, np.unravel_index(block.number, block.grid.blocks, order="F")))
-        return {"block_idx": position, "block_dim": block.shape, "grid_dim": block.grid.blocks}[family][
-            "xyz".index(axis)
-        ]
+        position = tuple(map(int, np.unravel_index(block.number, grid.blocks, order="F")))
+        return {"block_idx": position, "block_dim": block.shape, "grid_dim": grid.blocks}[family]["xyz".index(axis)]
 
     def locate(self, memory: Memory, offsets: Lanes) -> tuple[NDArray[Any], Lanes]:
         is_local = memory.space is Space.LOCAL
@@ -104,16 +154,23 @@ class WarpRun:
 
     def fault(self, node: Apply, lanes: Mask, *details: Lanes) -> None:
         if (lanes & self.active).any():
-            self.stop(node, node.attrs, lanes & self.active, *details)
+            raise Stop(self.fault_at(node.position, node.attrs, lanes & self.active, *details))
 
-    def stop(self, node: Any, problem: Any, lanes: Mask, *details: Lanes) -> None:
+    def record(self, node: Apply, *values: Lanes) -> None:
+        device, core = self.block.device, self.block.core
+        for lane in np.flatnonzero(self.active):
+            if device.printed_words.setdefault(core, 0) <= MAX_PRINTED_WORDS:
+                device.printed_words[core] += 2 + len(values)
+                device.printed.append(Printed(self.block.number, node.attrs["pieces"], [each[lane] for each in values]))
+
+    def fault_at(self, position: Position, problem: Mapping[str, Any], lanes: Mask, *details: Lanes) -> Fault:
         lane = int(lanes.argmax())
         thread = self.number * WARP_SIZE + lane
-        raise Stop(fault_at(node.position, problem, self.block.number, thread, [each[lane] for each in details]))
+        return fault_at(position, problem, self.block.number, thread, [each[lane] for each in details])
 
-    def check_deadline(self, node: Loop | Program) -> None:
-        if self.block.deadline is not None and time.monotonic() > self.block.deadline:
-            self.stop(node, TIMED_OUT, self.active)
+    def check_deadline(self, position: Position) -> None:
+        if time.monotonic() > self.block.device.deadline:
+            raise Stop(self.fault_at(position, TIMED_OUT, self.active))
 
     def read(self, value: Value) -> Lanes:
         return exact.filled(value.bits, value.dtype, WARP_SIZE) if isinstance(value, Constant) else self.values[value]
@@ -130,25 +187,26 @@ class WarpRun:
             self.active = self.active | lanes
             for value, content in zip(target.values, brought, strict=True):
                 self.values[value] = exact.where(lanes, content, self.values[value]) if order else content
+                self.defined_in[value] = self.active
         self.arrivals[target] = []
 
     def _region(self, region: Region) -> Iterator[Apply]:
         for statement in region.statements:
             if isinstance(statement, Threads):
-                self.block.run_threads(statement, self.values)
+                yield from self.block.run_threads(statement, self.values)
             elif isinstance(statement, Block):
                 yield from self.run(statement)
                 if not self.active.any():
                     return
             elif OPS[statement.op].suspends:
-                if (self.active != self.alive).any():
-                    self.stop(statement, BARRIER_SKIPPED, self.active)
+                if statement.op == "syncthreads" and (self.active != self.alive).any():
+                    raise Stop(self.fault_at(statement.position, BARRIER_SKIPPED, self.active))
                 yield statement
             else:
                 result = OPS[statement.op].reference(self, statement, *map(self.read, statement.operands))
                 if statement.result is not None:
                     assert result.dtype == statement.dtype.numpy, f"{statement.op} gave {result.dtype}"
-                    self.values[statement.result] = result
+                    self.values[statement.result], self.defined_in[statement.result] = result, self.active
         end = region.end
         if isinstance(end, Jump):
             self.arrivals[end.target].append((self.active, [self.read(each) for each in end.operands]))
@@ -164,7 +222,7 @@ class WarpRun:
             self.arrivals[end] = [(self.active, [self.read(each) for each in end.initial])]
             while self.arrivals[end]:
                 self._rejoin(end)
-                self.check_deadline(end)
+                self.check_deadline(end.position)
                 yield from self._region(end.body)
 
 

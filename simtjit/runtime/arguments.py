@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simtjit.dtypes import BOOL, BY_NAME, FP32, HALF2, HALVES, INT64, UINT64, DType, from_numpy, to_bits
+from simtjit.dtypes import BOOL, BY_NAME, FP32, HALVES, INT64, UINT64, DType, from_numpy, to_bits
 from simtjit.errors import Refusal
 from simtjit.frontend.functions import Extent, Marked, Role, Tensor, expect_kernel_annotation
 from simtjit.frontend.program import ArgumentType, ArrayType, stand_in
 from simtjit.ir.ranges import MAX_EXTENT
+from simtjit.semantics.values import Record
 from simtjit.vendor_errors import InvalidFormat, InvalidShape, InvalidType, NotSupported, OutOfRange
 
 
@@ -34,6 +35,9 @@ class Array(NamedTuple):
 
 
 def argument_for(function: Marked, name: str, given: Any) -> Argument:
+    record = Record.named(given.dtype) if isinstance(given, np.ndarray) and not function.strict else None
+    if record is not None:
+        return _short_vectors(name, given, record)
     array = _array(name, given)
     if function.role in (Role.OUTER, Role.STANDALONE):
         wanted = expect_kernel_annotation(function, name)
@@ -47,6 +51,15 @@ def argument_for(function: Marked, name: str, given: Any) -> Argument:
     if function.strict:
         function.check_family(name, stand_in(name, argument.type))
     return argument
+
+
+def _short_vectors(name: str, given: np.ndarray[Any, Any], record: Record) -> Argument:
+    members = _array(name, given[..., None].view(record.element.numpy))
+    assert members is not None
+    argument = _passed(members, ())
+    return argument._replace(
+        type=ArrayType(members.dtype, (*[None] * given.ndim, record.places), members.contiguous, record)
+    )
 
 
 def _passed(array: Array, static_shape: tuple[int | None, ...]) -> Argument:
@@ -104,7 +117,7 @@ def _array(name: str, given: Any) -> Array | None:
         return None
     if math.prod(array.shape) > MAX_EXTENT or max(array.shape, default=0) > MAX_EXTENT:
         raise Refusal(OutOfRange, f"`{name}` has more than 2**56 elements")
-    if array.address % (2 if array.dtype is HALF2 else array.dtype.size) and 0 not in array.shape:
+    if array.address % array.dtype.size and 0 not in array.shape:
         raise _misaligned(name)
     return array
 

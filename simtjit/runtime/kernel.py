@@ -3,45 +3,21 @@
 from __future__ import annotations
 
 import functools
-import warnings
-from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
-from simtjit.errors import Error, KernelFault, PortabilityWarning, Position, Refusal, help_note
+from simtjit.errors import Error, Refusal
 from simtjit.frontend.functions import Marked, Role, expect_kernel_annotation
-from simtjit.frontend.program import ArgumentType, Translation, too_deep, translate
+from simtjit.frontend.program import ArgumentType, too_deep, translate
 from simtjit.frontend.source import caller_position
-from simtjit.ir.launch import Fault, Outcome
-from simtjit.ir.nodes import Space, applies
-from simtjit.ops import OPS, Effect
-from simtjit.reference import engine as reference
+from simtjit.ir.launch import Launch, Outcome
 from simtjit.runtime.arguments import Argument, argument_for
 from simtjit.runtime.geometry import NO_BRACKETS, grid_of
 from simtjit.runtime.inspection import Inspection
+from simtjit.runtime.reporting import fault_error, warn_of_late_barrier, write_output
+from simtjit.runtime.specialisation import Specialisation
 from simtjit.settings import setting
-from simtjit.vendor_errors import InvalidType, NotSupported
-
-if TYPE_CHECKING:
-    from simtjit.backend.engine import Compiled
-
-
-class Specialisation:
-    """A kernel for one combination of argument types."""
-
-    def __init__(self, translation: Translation) -> None:
-        self.translation = translation
-        writes = (node for node in applies(translation.program.root) if OPS[node.op].effect is Effect.ACTS)
-        memories = [(node.attrs["memory"], node.position) for node in writes if "memory" in node.attrs]
-        self.written = {memory.name: position for memory, position in memories[::-1] if memory.space is Space.GLOBAL}
-        self._compiled: dict[Collection[str], Compiled] = {}
-
-    def compiled(self) -> Compiled:
-        disabled = setting("disable")
-        if disabled not in self._compiled:
-            from simtjit.backend.engine import Compiled  # loads numba
-
-            self._compiled[disabled] = Compiled(self.translation.program, disabled)
-        return self._compiled[disabled]
+from simtjit.vendor_errors import InvalidType, NotSupported, RuntimeFailure
 
 
 class Kernel(Marked):
@@ -88,7 +64,7 @@ class Kernel(Marked):
 
     def _inspect(self, sizes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Inspection:
         specialisation = self._specialise(self._arguments(args, kwargs))
-        return Inspection.of(specialisation.translation, specialisation.compiled())
+        return Inspection.of(specialisation.translation, specialisation.compiled(setting("schedule_seed")))
 
     def _launch(self, sizes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         grid, arguments = grid_of(self, sizes), self._arguments(args, kwargs)
@@ -101,12 +77,12 @@ class Kernel(Marked):
         if not grid.threads:
             return
         words = [word for argument in arguments for word in argument.words]
+        launch = Launch(grid, words, *map(setting, ("cores", "workers", "timeout", "schedule_seed")))
+        if specialisation.syncs_grid and grid.block_count > launch.cores:
+            problem = f"a grid barrier needs all {grid.block_count} blocks at once, but there are {launch.cores} cores"
+            raise Refusal(RuntimeFailure, problem, "launch fewer blocks, or raise the `cores` option")
         engine = setting("engine")
-        if engine == "reference":
-            outcome = reference.run(specialisation.translation.program, grid, words, setting("timeout"))
-        else:
-            outcome = specialisation.compiled().run(grid, words, setting("workers"), setting("timeout"))
-        self._report(outcome, engine)
+        self._report(specialisation.run(launch, engine), engine)
 
     def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Argument]:
         if not self._specialisations:
@@ -141,26 +117,12 @@ class Kernel(Marked):
         return found
 
     def _report(self, outcome: Outcome, engine: str) -> None:
+        if outcome.printed:
+            write_output(outcome.printed, outcome.fault)
         if outcome.fault is not None:
-            raise self._fault_error(outcome.fault)
+            raise fault_error(self.name, outcome.fault)
         for barrier in outcome.late_barriers:
             key = (engine, barrier.filename, barrier.lineno)
             if key not in self._warned:
-                _warn_of_late_barrier(barrier)
+                warn_of_late_barrier(barrier)
                 self._warned.add(key)
-
-    def _fault_error(self, fault: Fault) -> KernelFault:
-        warp, lane = divmod(fault.thread, 32)
-        where = f"kernel `{self.name}`, block {fault.block}, thread {fault.thread} (warp {warp}, lane {lane})"
-        error = KernelFault(fault.position.describe(f"{fault.kind}: {fault.message}", where, help_note(fault.advice)))
-        error.kind, error.block, error.thread = fault.kind, fault.block, fault.thread
-        error.filename, error.lineno = fault.position.filename, fault.position.lineno
-        return error
-
-
-def _warn_of_late_barrier(barrier: Position) -> None:
-    message = (
-        f"line {barrier.lineno}: some threads of the block returned before this barrier. It opens here, but the "
-        "vendor documents a hang on the chip; keep those threads running, and guard their work with `if`"
-    )
-    warnings.warn_explicit(message, PortabilityWarning, barrier.filename, barrier.lineno)

@@ -8,20 +8,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from simtjit.dtypes import INT64, UINT64
+from simtjit.dtypes import INT64, UINT64, DType
 from simtjit.errors import Refusal
 from simtjit.ir.nodes import Block, Constant, Memory, Space, Value, constant
 from simtjit.semantics.promotion import common
 from simtjit.semantics.site import Site
-from simtjit.semantics.values import ArrayView, Axes, Scalar, Size, dtype_of, is_literal, is_scalar
-from simtjit.vendor_errors import InvalidShape, InvalidType, InvalidVal, OutOfRange
+from simtjit.semantics.values import ArrayView, Axes, Record, Scalar, Size, describe, dtype_of, is_literal, is_scalar
+from simtjit.vendor_errors import InvalidShape, InvalidType, InvalidVal, NotSupported, OutOfRange
 
 Bound = tuple[Value, Value, str]  # an index, its limit, and the message if it is outside
 _GUARD_ADVICE = "guard the access with an `if`, or launch fewer threads; negative indices do not wrap"
 
 
-def dense_view(memory: Memory, shape: Sequence[int]) -> ArrayView:
-    return ArrayView(memory, tuple(shape), tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
+def dense_view(memory: Memory, shape: Sequence[int], record: Record | None = None) -> ArrayView:
+    strides = tuple(math.prod(shape[axis + 1 :]) * (record.places if record else 1) for axis in range(len(shape)))
+    return ArrayView(memory, tuple(shape), strides, record=record)
 
 
 def size_value(size: Size) -> Value:
@@ -47,15 +48,39 @@ def read(site: Site, view: ArrayView, indices: Sequence[Any]) -> Any:
     return _load_unless_skipped(site, view, site.skipped, *_offset(site, view, indices))
 
 
-def load(site: Site, view: ArrayView, offset: Value) -> Scalar:
-    dtype = view.memory.dtype
+def member_place(site: Site, view: ArrayView, offset: Value, number: int) -> tuple[ArrayView, Value]:
+    """Return where one member of the short vector at `offset` is."""
+    return replace(view, record=None), site.builder.binary("add", offset, number)
+
+
+def _element_dtype(site: Site, view: ArrayView) -> DType:
+    if site.strict and (view.record or view.memory.dtype.kind == "opaque"):
+        raise Refusal(
+            NotSupported,
+            f"strict code cannot read or write the elements of `{view.memory.name}`, which only store data",
+        )
+    return view.memory.dtype
+
+
+def load(site: Site, view: ArrayView, offset: Value) -> Any:
+    dtype = _element_dtype(site, view)
+    if view.record:
+        return view.record.of([load(site, *member_place(site, view, offset, k)) for k in range(view.record.count)])
     element = site.builder.apply("load", dtype, offset, memory=view.memory, volatile=False)
     widens = not site.simt and dtype.integer and dtype is not UINT64 and view.memory.space is not Space.TABLE
     return Scalar.of(site.builder.convert(element, INT64) if widens else element)
 
 
 def store(site: Site, view: ArrayView, offset: Value, item: Any) -> None:
-    site.builder.effect("store", offset, site.stored(item, view.memory.dtype), memory=view.memory, volatile=False)
+    dtype = _element_dtype(site, view)
+    if view.record is None:
+        site.builder.effect("store", offset, site.stored(item, dtype), memory=view.memory, volatile=False)
+    elif isinstance(item, tuple) and len(item) == view.record.count:
+        for number, member in enumerate(item):
+            store(site, *member_place(site, view, offset, number), member)
+    else:
+        problem = f"an element of `{view.memory.name}` has {view.record.count} members, but this is {describe(item)}"
+        raise Refusal(InvalidType, problem, "store a short vector, such as `asc.make_float2(x, y)`")
 
 
 def tuple_item(site: Site, items: tuple[Any, ...], index: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from typing import Any
 from simtjit.dtypes import BOOL, FP32, INT32, INT64, DType
 from simtjit.errors import Refusal
 from simtjit.ir.nodes import Value, constant
+from simtjit.semantics import pairs
 from simtjit.semantics.promotion import promote
 from simtjit.semantics.site import Site
 from simtjit.semantics.values import Scalar, dtype_of, is_literal
@@ -57,6 +59,8 @@ PYTHON: dict[str, Callable[..., Any]] = {
 
 
 def binary(site: Site, op: str, left: Any, right: Any) -> Any:
+    if pairs.is_pair(left) and pairs.is_pair(right) and op in ("add", "subtract", "multiply", "divide"):
+        return pairs.pack(site, *pairs.each_member(site, functools.partial(binary, site, op), left, right))
     if op in DIVISIONS and is_literal(right) and right == 0:
         raise Refusal(InvalidVal, "division by a constant zero", "check the constant, or guard it with an `if`")
     if op in BITWISE and any(type(each) is float or getattr(each, "dtype", BOOL).floating for each in (left, right)):
@@ -95,6 +99,8 @@ def compare(site: Site, op: str, left: Any, right: Any) -> Any:
 
 
 def unary(site: Site, op: str, item: Any) -> Any:
+    if pairs.is_pair(item):
+        return pairs.pack(site, *pairs.each_member(site, functools.partial(unary, site, op), item))
     if op == "invert" and dtype_of(item).floating:
         raise Refusal(InvalidVal, "`~` takes an integer", "write `not x`, or convert the float with `simt.cast`")
     if is_literal(item):

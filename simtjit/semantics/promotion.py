@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from simtjit.dtypes import BOOL, FP32, HALF2, INT64, DType
+from simtjit.dtypes import BOOL, FP32, INT64, DType
 from simtjit.errors import Refusal
 from simtjit.vendor_errors import InvalidType
 
 
 def promote(left: DType, right: DType) -> DType:
     """BOOL counts as INT64; an integer with a float gives FP32; else the wider wins, and the left at equal width."""
-    if HALF2 in (left, right):
-        raise Refusal(InvalidType, "a half2 is a pair, not a number", "work on its `.x` and `.y`")
+    for dtype in (left, right):
+        if dtype.kind == "opaque":
+            advice = "work on its `.x` and `.y`" if dtype.member else "convert it with `simtjit.asc`'s fp8 functions"
+            raise Refusal(InvalidType, f"a {dtype} cannot be used as a number here", advice)
     left, right = (INT64 if dtype is BOOL else dtype for dtype in (left, right))
     if left.floating != right.floating:
         return FP32

@@ -8,13 +8,13 @@ from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from simtjit.dtypes import BOOL, FP32, HALF2, INT32, INT64, DType
+from simtjit.dtypes import BOOL, FP32, INT32, INT64, DType
 from simtjit.errors import Refusal
 from simtjit.ir.builder import Builder
 from simtjit.ir.nodes import Constant, Memory, Value, constant
 from simtjit.semantics.promotion import common
 from simtjit.semantics.values import Scalar, describe, dtype_of, is_literal, named_dtype
-from simtjit.vendor_errors import InvalidType, NotSupported, OutOfRange
+from simtjit.vendor_errors import InvalidType, NotSupported, OutOfRange, PyptoProError
 
 
 @dataclass
@@ -22,6 +22,7 @@ class Site:
     builder: Builder
     strict: bool
     simt: bool  # False in an outer kernel
+    has_grid: bool = True  # False under an entry
     memories: dict[Hashable, Memory] = field(default_factory=dict)
     skipped: Value | None = None  # lanes for which Python's `and` or `or` would not have come here
 
@@ -37,8 +38,8 @@ class Site:
     def convert(self, item: Any, dtype: DType) -> Value:
         """Convert implicitly, as promotion does."""
         value = self.scalar(item).value
-        if HALF2 in (value.dtype, dtype) and value.dtype is not dtype:
-            advice = "build a pair with `make_half2(x, y)`; read one with `.x` and `.y`"
+        if "opaque" in (value.dtype.kind, dtype.kind) and value.dtype is not dtype:
+            advice = "`simtjit.asc` has the functions that pack, unpack and convert such values"
             raise Refusal(InvalidType, f"{value.dtype} does not convert to {dtype}", advice)
         if value.dtype.floating and dtype.integer and dtype.bits < 32:
             value = self.builder.convert(value, INT32)
@@ -46,7 +47,7 @@ class Site:
 
     def stored(self, item: Any, dtype: DType) -> Value:
         """Convert as a store does: like `convert`, but a constant must lie in the dtype's range."""
-        if is_literal(item) and dtype.kind not in ("bool", "pair"):
+        if is_literal(item) and dtype.kind not in ("bool", "opaque"):
             self.retyped(item, dtype)
         return self.convert(item, dtype)
 
@@ -73,17 +74,19 @@ class Site:
             raise Refusal(InvalidType, f"expected a dtype, not {describe(item)}", f"write a dtype such as {example}")
         return dtype
 
-    def integer(self, item: Any, role: str, exact: DType | None = None) -> Value:
-        """Return an integer operand as INT64. In strict code a run-time one must have the dtype `exact`, if given."""
+    def integer(self, item: Any, role: str, exact: DType | None = None, literal: bool = True) -> Value:
+        """Return an integer operand as INT64. Strict code must pass the dtype `exact`, or else a `literal`."""
         dtype = dtype_of(item)
-        if self.strict and exact is not None and isinstance(item, Scalar) and dtype is not exact:
+        if self.strict and exact is not None and dtype is not exact and not (literal and is_literal(item)):
             advice = f"convert it with `pl.simt.cast(value, pl.DT_{exact.name.upper()})`"
             raise Refusal(InvalidType, f"{role} must be {exact}, not {dtype}", advice)
         if not dtype.integer:
             raise Refusal(InvalidType, f"{role} must be an integer, not {dtype}", "convert it with `simt.cast`")
         return self.convert(item, INT64)
 
-    def operands(self, op: str, allowed: Collection[DType], *items: Any) -> list[Value]:
+    def operands(
+        self, op: str, allowed: Collection[DType], *items: Any, wrong_kind: type[PyptoProError] = InvalidType
+    ) -> list[Value]:
         """Return operands that share one dtype from `allowed`. Relaxed code promotes them to get there."""
         dtypes = [dtype_of(item) for item in items]
         if self.strict and len(set(dtypes)) > 1:
@@ -91,10 +94,10 @@ class Site:
             raise Refusal(InvalidType, problem, "convert one with `pl.simt.cast`; a literal is int64 or float32")
         dtype = functools.reduce(common, dtypes)
         kinds = {each.floating for each in allowed}
-        if not self.strict and kinds == {True} and (dtype.integer or dtype is BOOL):
+        if not self.strict and kinds == {True} and FP32 in allowed and dtype not in allowed and dtype.kind != "opaque":
             dtype = FP32
         if dtype not in allowed:
-            category = NotSupported if dtype.floating in kinds else InvalidType
+            category = NotSupported if dtype.floating in kinds else wrong_kind
             problem = f"`{op}` takes {', '.join(map(str, allowed))}, not {dtype}"
             raise Refusal(category, problem, "convert the operand with `simt.cast`")
         return [self.convert(item, dtype) for item in items]

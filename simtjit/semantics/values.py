@@ -5,7 +5,9 @@ A constant is the Python object itself. A tuple may mix constants with the run-t
 
 from __future__ import annotations
 
+import collections
 import enum
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -33,6 +35,45 @@ Size = int | Value
 
 
 @dataclass(frozen=True)
+class Record:
+    """The type of a short vector, such as `float3`. Its values are named tuples. Three members take four places."""
+
+    element: DType
+    count: int
+
+    @property
+    def members(self) -> str:
+        return "xyzw"[: self.count]
+
+    @property
+    def places(self) -> int:
+        return self.count + self.count % 2
+
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        formats, size = [self.element.numpy] * self.count, self.places * self.element.size
+        return np.dtype({"names": list(self.members), "formats": formats, "itemsize": size})
+
+    def of(self, members: Sequence[Any]) -> tuple[Any, ...]:
+        return _SHORT_VECTORS[self.count](*members)
+
+    @staticmethod
+    def named(item: Any) -> Record | None:
+        if not isinstance(item, np.dtype) or len(item.names or ()) not in _SHORT_VECTORS:
+            return None
+        element = from_numpy(item[0])
+        record = (
+            Record(element, len(item.names or ()))
+            if element is not None and (element.integer or element is FP32)
+            else None
+        )
+        return record if record is not None and record.numpy == item else None
+
+
+_SHORT_VECTORS = {count: collections.namedtuple("ShortVector", list("xyzw"[:count])) for count in (2, 3, 4)}
+
+
+@dataclass(frozen=True)
 class ArrayView:
     """Elements of `memory`. With an `extent`, accesses are checked against that count and not axis by axis."""
 
@@ -42,6 +83,25 @@ class ArrayView:
     offset: Value | None = None
     extent: Size | None = None
     first_axis: int = 0
+    record: Record | None = None  # if each element is a short vector of `memory`'s dtype
+
+
+@dataclass(frozen=True)
+class Element:
+    """`a[i]` where a pointer is expected: named, and not loaded."""
+
+    view: ArrayView
+    indices: tuple[Any, ...]
+
+
+class Group(NamedTuple):
+    """A cooperative group. Being a tuple, it crosses branches and loops as its members do."""
+
+    kind: str
+    members: Any = None  # within a warp, their lanes as a UINT32
+    size: Any = None  # of a tile
+    meta_rank: Any = None
+    meta_size: Any = None
 
 
 @dataclass(frozen=True)
@@ -135,6 +195,8 @@ def describe(item: Any) -> str:
         return f"a run-time {item.dtype}"
     if isinstance(item, ArrayView):
         return f"the array `{item.memory.name}`"
+    if isinstance(item, Group):
+        return f"a {item.kind} group"
     if isinstance(item, tuple):
         return f"a tuple of {len(item)}"
     if isinstance(item, Steps):

@@ -24,6 +24,7 @@ class Unit:
 
     features: frozenset[str]
     module: ir.Module = field(default_factory=ir.Module)
+    symbols: dict[str, int] = field(default_factory=dict)  # addresses for functions that it only declares
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,9 @@ class Pointer:
 
     def store(self, reg: Reg) -> None:
         self.code.builder.store((reg.to(UINT8) if reg.dtype is BOOL else reg).value, self.value, align=1)
+
+    def load_address(self, dtype: DType) -> Pointer:
+        return Pointer(self.code, self.code.builder.load(self.value, typ=POINTER), dtype)
 
     def load_fresh(self) -> Reg:
         """Read a scalar that another host thread may be writing."""
@@ -261,6 +265,15 @@ class Code:
         result = self.buffer(0, dtype)
         self.routine(wrapper, result, *(self.spill(number, reg) for number, reg in enumerate(operands, 1)))
         return result.load(WARP_SIZE)
+
+    def call_c_per_lane(self, name: str, *operands: Reg) -> Reg:
+        """Call a function of the C library that is exact, and so the same on every host."""
+        dtype = operands[0].dtype
+
+        def call(*scalars: Reg) -> Reg:
+            return Reg(self, self.call(name, llvm_type(dtype), *(each.value for each in scalars)), dtype)
+
+        return self.lane_by_lane(call, dtype, *operands)
 
     def lane_by_lane(self, body: Callable[..., Reg], dtype: DType, *operands: Reg) -> Reg:
         """Return `body(*operands)` for a `body` that takes only scalars."""

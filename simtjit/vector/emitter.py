@@ -27,4 +27,9 @@ class Emitter(Protocol):
     def fault(self, node: Apply, lanes: Reg, *details: Reg) -> None:
         """End the block if `lanes` is not 0, reporting its lowest lane and that lane's `details`."""
 
+    def record(self, node: Apply, *values: Reg) -> None:
+        """Keep each active lane's values, to be printed."""
+
     def barrier(self, node: Apply) -> None: ...
+
+    def give_way(self, node: Apply) -> None: ...

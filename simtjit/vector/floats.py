@@ -127,12 +127,16 @@ def copy_sign(magnitude: Reg, sign: Reg) -> Reg:
 
 
 def nearest_even(x: Reg) -> Reg:
-    """Round to an integral value. `llvm.rint` would become a library call on a baseline CPU."""
+    """Round to an integral value."""
+    if _rounds_natively(x):
+        return x.intrinsic("roundeven")
     threshold = 2.0 ** (23 if x.dtype is FP32 else 52)
     return abs(x).lt(threshold).select(copy_sign(abs(x) + threshold - threshold, x), x)
 
 
 def floor(x: Reg) -> Reg:
+    if _rounds_natively(x):
+        return x.intrinsic("floor")
     nearest = nearest_even(x)
     return nearest.gt(x).select(nearest - 1.0, nearest)
 
@@ -143,6 +147,31 @@ def polynomial(x: Reg, coefficients: Sequence[float]) -> Reg:
     for coefficient in reversed(coefficients[:-1]):
         total = total * x + coefficient
     return total
+
+
+def extreme(a: Reg, b: Reg, largest: bool, orders_zeros: bool = True) -> Reg:
+    """Return the larger or smaller FP32 value, ignoring a NaN. Unless it `orders_zeros`, a tie gives `a`."""
+    a = is_nan(a).select(b, a)
+    best = a.at_least(b) if largest else a.at_most(b)
+    if not orders_zeros:
+        return best
+    # Equal operands differ at most in the sign of a zero, which `and` clears and `or` sets.
+    tie = a.eq(b).select(b.bits(), -1 if largest else 0)
+    return best.with_bits(best.bits() & tie if largest else best.bits() | tie)
+
+
+def pack(x: Reg, y: Reg, pair: DType) -> Reg:
+    return (x.bits().to(UINT32) | (y.bits().to(UINT32) << 16)).view(pair)
+
+
+def unpack(pair: Reg) -> list[Reg]:
+    assert pair.dtype.member is not None
+    return [half.to(UINT16).view(pair.dtype.member) for half in (pair.bits(), pair.bits() >> 16)]
+
+
+def _rounds_natively(x: Reg) -> bool:
+    """Elsewhere LLVM's rounding intrinsics become library calls."""
+    return x.code.has("sse4.1") or x.code.has("neon")
 
 
 def _converts_halves(x: Reg) -> bool:

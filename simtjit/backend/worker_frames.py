@@ -1,0 +1,62 @@
+"""A worker's frames as Python sees them: their memory, and what the blocks left in them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from simtjit.backend import abi
+from simtjit.backend.module import Lowered
+from simtjit.errors import Position
+from simtjit.ir.launch import MAX_PRINTED_WORDS, Fault, Printed, fault_at
+from simtjit.ir.stalls import digest
+
+
+class WorkerFrames:
+    """The memory is reserved for every frame, but the system provides only the pages that blocks touch."""
+
+    def __init__(self, lowered: Lowered, count: int) -> None:
+        self.lowered = lowered
+        raw = np.empty(count * lowered.frame_size + abi.FRAME_ALIGNMENT, np.uint8)
+        start = raw.ctypes.data
+        self.address = start + -start % abi.FRAME_ALIGNMENT
+        self.bytes = raw[self.address - start :][: count * lowered.frame_size].reshape(count, -1)
+        self.heads = self.bytes.view(np.int64)[:, : abi.HEAD_WORDS]
+        self.heads[...] = 0
+        self.heads[0, abi.FRAME_COUNT] = count
+        for flag in lowered.late_flags.values():
+            self.bytes[:, flag] = 0
+        self.output: list[Any] = []
+        longest = max((len(site.details) for site in lowered.sites if "pieces" in site.attrs), default=None)
+        if longest is not None:
+            self.output = [np.empty(MAX_PRINTED_WORDS + 2 + longest, np.int64) for _ in range(count)]
+            self.heads[:, abi.OUTPUT] = [each.ctypes.data for each in self.output]
+
+    def parked_state(self) -> bytes:
+        return digest(self.bytes[index] for index in np.flatnonzero(self.heads[:, abi.STATE] == abi.State.PARKED))
+
+    def faults(self) -> Iterator[Fault]:
+        """A block that is still parked when the launch ends is deadlocked, and its head says where."""
+        for head in self.heads.tolist():
+            if head[abi.STATE] != abi.State.FREE:
+                site = self.lowered.sites[head[abi.SITE] - 1]
+                details = _decoded(site, head[abi.DETAILS :])
+                yield fault_at(site.position, site.attrs, head[abi.BLOCK], head[abi.THREAD], details)
+
+    def late_barriers(self) -> list[Position]:
+        return [position for position, flag in self.lowered.late_flags.items() if self.bytes[:, flag].any()]
+
+    def printed(self) -> Iterator[Printed]:
+        for index, output in enumerate(self.output):
+            words, at = output[: self.heads[index, abi.PRINTED_WORDS]].tolist(), 0
+            while at < len(words):
+                site = self.lowered.sites[words[at] - 1]
+                end = at + 2 + len(site.details)
+                yield Printed(words[at + 1], site.attrs["pieces"], _decoded(site, words[at + 2 : end]))
+                at = end
+
+
+def _decoded(site: abi.Site, words: Sequence[int]) -> list[Any]:
+    return [np.array([word], np.int64).view(dtype.numpy)[0] for word, dtype in zip(words, site.details, strict=False)]

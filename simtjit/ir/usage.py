@@ -1,0 +1,40 @@
+"""Which values a program's effects depend on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from simtjit.ir.nodes import Apply, If, Loop, Node, Value, jumps_by_target, walk
+
+
+def reachable(roots: Iterable[Value], sources: Mapping[Value, Iterable[Value]]) -> set[Value]:
+    found: set[Value] = set()
+    pending = list(roots)
+    while pending:
+        value = pending.pop()
+        if value not in found:
+            found.add(value)
+            pending += sources.get(value, ())
+    return found
+
+
+def data_sources(root: Node) -> dict[Value, Sequence[Value]]:
+    """Return, for each value defined under `root`, the values that it is computed from."""
+    sources: dict[Value, Sequence[Value]] = {
+        node.result: node.operands for node in walk(root) if isinstance(node, Apply) and node.result is not None
+    }
+    for target, jumps in jumps_by_target(root).items():
+        incoming = [jump.operands for jump in jumps] + ([target.initial] if isinstance(target, Loop) else [])
+        for value, *operands in zip(target.values, *incoming, strict=True):
+            sources[value] = operands
+    return sources
+
+
+def needed_values(root: Node, acts: Callable[[Apply], bool]) -> set[Value]:
+    roots: list[Value] = []
+    for node in walk(root):
+        if isinstance(node, If):
+            roots.append(node.condition)
+        elif isinstance(node, Apply) and acts(node):
+            roots += node.operands
+    return reachable(roots, data_sources(root))

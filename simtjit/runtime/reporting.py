@@ -1,0 +1,44 @@
+"""Turns what an engine reports into output, warnings and errors."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Sequence
+
+from simtjit.dtypes import WARP_SIZE
+from simtjit.errors import KernelFault, PortabilityWarning, Position, help_note
+from simtjit.ir.launch import MAX_PRINTED_WORDS, Fault, Printed
+from simtjit.semantics.formatting import render
+
+
+def write_output(printed: Sequence[Printed], fault: Fault | None) -> None:
+    """Write in order of block, up to a faulting one, so that the text does not depend on the workers."""
+    texts: list[str] = []
+    words = 0
+    for line in sorted(printed, key=lambda line: line.block):
+        if fault is not None and fault.kind not in ("deadlock", "timeout") and line.block > fault.block:
+            break
+        words += 2 + len(line.values)
+        if words > MAX_PRINTED_WORDS:
+            texts.append(f"[simtjit: output cut after {len(texts)} prints]\n")
+            break
+        texts.append(render(line.pieces, line.values))
+    sys.stdout.write("".join(texts))
+
+
+def fault_error(kernel: str, fault: Fault) -> KernelFault:
+    warp, lane = divmod(fault.thread, WARP_SIZE)
+    where = f"kernel `{kernel}`, block {fault.block}, thread {fault.thread} (warp {warp}, lane {lane})"
+    error = KernelFault(fault.position.describe(f"{fault.kind}: {fault.message}", where, help_note(fault.advice)))
+    error.kind, error.block, error.thread = fault.kind, fault.block, fault.thread
+    error.filename, error.lineno = fault.position.filename, fault.position.lineno
+    return error
+
+
+def warn_of_late_barrier(barrier: Position) -> None:
+    message = (
+        f"line {barrier.lineno}: some threads of the block returned before this barrier. It opens here, but the "
+        "vendor documents a hang on the chip; keep those threads running, and guard their work with `if`"
+    )
+    warnings.warn_explicit(message, PortabilityWarning, barrier.filename, barrier.lineno)

@@ -1,0 +1,111 @@
+"""The text of `print` and `printf`: constant pieces, and a field for each run-time value."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simtjit.errors import Refusal
+from simtjit.ir.nodes import Value
+from simtjit.semantics.site import Site
+from simtjit.semantics.values import ArrayView, Scalar, describe, dtype_of, is_constant
+from simtjit.vendor_errors import InvalidArgument, InvalidType
+
+_CONVERSION = re.compile(r"%([-+ #0]*\d*(?:\.\d*)?)(hh|h|ll|l|z)?(.?)", re.DOTALL)
+
+
+class Field(NamedTuple):
+    """A run-time value. `spec` is for Python's `format`, or is a C conversion if it starts with `%`."""
+
+    spec: str = ""
+
+    def text(self, value: np.generic) -> str:
+        if not self.spec:
+            return str(value)
+        is_whole = value.dtype.kind in "biu"
+        number = int(value) if is_whole else float(value)
+        if not self.spec.startswith("%") or len(self.spec) == 1:
+            return format(number, self.spec)
+        flags, length, kind = _CONVERSION.findall(self.spec)[0]
+        if is_whole and kind in "diuxXoc":
+            width = {"hh": 8, "h": 16, "": max(32, 8 * value.itemsize)}.get(length, 64)
+            sign = 1 << (width - 1) if kind in "di" else 0
+            number = (int(number) + sign) % (1 << width) - sign
+        if kind == "c":
+            number = int(number) % 256
+        elif not math.isfinite(number):
+            flags = flags.replace("0", "", 1) if re.match(r"[-+ #]*0", flags) else flags
+        return f"%{flags}{kind}" % number
+
+
+class Text:
+    """Collects the pieces of one line of output."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.pieces: list[str | Field] = []
+        self.values: list[Value] = []
+
+    def add(self, item: Any, spec: str = "") -> None:
+        if isinstance(item, Scalar):
+            self._try(Field(spec), item)
+            self.pieces.append(Field(spec))
+            self.values.append(self.site.value(item))
+        elif isinstance(item, tuple) and not is_constant(item):
+            for number, each in enumerate(item):
+                self.pieces.append(", " if number else "(")
+                self.add(each)
+            self.pieces.append(")")
+        elif isinstance(item, ArrayView) or not is_constant(item):
+            raise Refusal(InvalidType, f"cannot print {describe(item)}", "print single elements")
+        else:
+            try:
+                self.pieces.append(format(item, spec))
+            except (TypeError, ValueError) as error:
+                raise Refusal(InvalidArgument, f"bad format for {describe(item)}: {error}") from None
+
+    def _try(self, field: Field, item: Scalar) -> None:
+        try:
+            field.text(np.zeros(1, item.dtype.numpy)[0])
+        except (TypeError, ValueError) as error:
+            raise Refusal(InvalidArgument, f"bad format for {describe(item)}: {error}") from None
+
+    def emit(self) -> None:
+        self.site.builder.effect("print", *self.values, pieces=tuple(self.pieces))
+
+
+def printf(site: Site, fmt: Any, *args: Any) -> None:
+    """Print as C does, once for each thread. Output appears when the launch ends, in order of block."""
+    if not isinstance(fmt, str):
+        raise Refusal(InvalidType, f"the format must be a constant string, not {describe(fmt)}")
+    text, pending, at = Text(site), list(args), 0
+    for match in _CONVERSION.finditer(fmt):
+        text.add(fmt[at : match.start()])
+        at, (flags, _, kind) = match.end(), match.groups()
+        if kind == "%":
+            text.add("%")
+        elif not kind or kind not in "diuxXocfFeEgGs":
+            raise Refusal(InvalidArgument, f"`{match.group()}` is not a conversion that simtjit prints")
+        elif not pending:
+            raise Refusal(InvalidArgument, f"no argument is left for `{match.group()}`")
+        elif kind == "s" and isinstance(pending[0], str):
+            text.add(f"%{flags}s" % pending.pop(0))
+        elif kind == "s" or dtype_of(pending[0]).floating != (kind in "fFeEgG"):
+            raise Refusal(
+                InvalidType, f"`{match.group()}` cannot print {describe(pending[0])}", "change the conversion"
+            )
+        else:
+            text.add(site.scalar(pending.pop(0)), match.group())
+    if pending:
+        raise Refusal(InvalidArgument, f"the format has no conversion for {describe(pending[0])}")
+    text.add(fmt[at:])
+    text.emit()
+
+
+def render(pieces: Sequence[str | Field], values: Sequence[Any]) -> str:
+    remaining = iter(values)
+    return "".join(piece.text(next(remaining)) if isinstance(piece, Field) else piece for piece in pieces)
