@@ -10,6 +10,7 @@ import numpy as np
 
 import simtjit
 import simtjit.language as pl
+from simtjit import asc
 
 bfloat16 = ml_dtypes.bfloat16
 INTEGERS = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64]
@@ -24,7 +25,7 @@ def define(source, **names):
     """Run source that a test has put together, as a notebook runs a cell, and return its globals."""
     source, filename = textwrap.dedent(source).lstrip("\n"), f"<test kernel {next(_numbers)}>"
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    scope = {"np": np, "simtjit": simtjit, "simt": simtjit.simt, "pl": pl, "bfloat16": bfloat16, **names}
+    scope = {"np": np, "simtjit": simtjit, "simt": simtjit.simt, "pl": pl, "asc": asc, "bfloat16": bfloat16, **names}
     exec(compile(source, filename, "exec"), scope)
     return scope
 
@@ -39,11 +40,7 @@ def kernel_of(parameters, body, strict=False, **names):
 
 def apply(expression, dtype, strict=False, **arrays):
     """Return `expression` evaluated by one thread for each element of the named arrays, stored as `dtype`."""
-    loads = "".join(f"{name} = {name}_array[i]\n" for name in arrays)
-    k = kernel_of(", ".join([*(f"{name}_array" for name in arrays), "out"]), f"{loads}out[i] = {expression}", strict)
-    out = np.zeros(len(next(iter(arrays.values()))) if arrays else 1, dtype)
-    k[len(out)](*arrays.values(), out)
-    return out
+    return apply_each([expression], dtype, strict, **arrays)[0]
 
 
 def import_file(path):
@@ -95,3 +92,17 @@ def edge_values(dtype):
 
 def all_pairs(left, right):
     return np.repeat(left, len(right)), np.tile(right, len(left))
+
+
+def every_value(dtype):
+    return np.arange(1 << 16, dtype=np.uint16).view(dtype)
+
+
+def apply_each(expressions, dtype, strict=False, **arrays):
+    """Like `apply`, with one row of results for each expression."""
+    loads = [f"{name} = {name}_array[i]" for name in arrays]
+    stores = [f"out[{row}, i] = {expression}" for row, expression in enumerate(expressions)]
+    k = kernel_of(", ".join([*(f"{name}_array" for name in arrays), "out"]), "\n".join(loads + stores), strict)
+    out = np.zeros((len(stores), len(next(iter(arrays.values())))), dtype)
+    k[out.shape[1]](*arrays.values(), out)
+    return out

@@ -2,7 +2,7 @@ import importlib
 
 import pytest
 
-SMALL_SIZES = {"softmax": 3, "reduction": 1001, "scan": 2500, "matmul": 40}
+SMALL_SIZES = {"softmax": 3, "reduction": 1001, "scan": 2500, "matmul": 40, "lookback_scan": 5000, "hash_table": 700}
 
 
 @pytest.mark.parametrize("name", SMALL_SIZES)

@@ -5,7 +5,20 @@ import simtjit
 
 LAYERS = [
     *("vendor_errors", "errors", "dtypes", "settings", "ir", "semantics", "vector", "ops", "frontend", "reference"),
-    *("passes", "backend", "runtime", "simt", "language", "asc", "compat", "__init__", "cli", "__main__"),
+    *(
+        "passes",
+        "backend",
+        "runtime",
+        "simt",
+        "strict_simt",
+        "language",
+        "ascend",
+        "asc",
+        "compat",
+        "__init__",
+        "cli",
+        "__main__",
+    ),
 ]
 
 

@@ -45,14 +45,15 @@ def check(seed, source=None):
     """Raise AssertionError if any two runs differ. Return what the kernel came to: refused, faulted or finished."""
     kernel, choices = define(source or Generator(seed).source())["k"], random.Random(seed)
     some_off = choices.sample(OPTIMISATIONS, choices.choice([1, 2, len(OPTIMISATIONS)]))
+    schedule = {"schedule_seed": choices.choice([None, None, seed]), "cores": choices.choice([1, 2, 56])}
     for launch in choices.sample(LAUNCHES, 2):
         try:
-            expected = outcome(kernel, launch, seed, engine="reference")
+            expected = outcome(kernel, launch, seed, engine="reference", **schedule)
         except simtjit.CompileError:
             return "refused"
         for disabled in ((), some_off):
-            actual = outcome(kernel, launch, seed, engine="compiled", disable=disabled)
-            context = f"seed {seed}, launch {launch}, disabled {disabled}"
+            actual = outcome(kernel, launch, seed, engine="compiled", disable=disabled, **schedule)
+            context = f"seed {seed}, launch {launch}, disabled {disabled}, {schedule}"
             if isinstance(expected, str) or isinstance(actual, str):
                 assert isinstance(actual, str) and isinstance(expected, str) and actual == expected, (
                     f"{context}: expected {str(expected)[:600]}, got {str(actual)[:600]}"

@@ -75,7 +75,7 @@ class Generator:
         )
 
     def index(self, size):
-        if self.chance(0.01):
+        if self.chance(0.03):
             return self.affine()
         return self.pick(
             lambda: f"np.int64({self.integer(1)}) % {size}",
@@ -123,11 +123,31 @@ class Generator:
             lambda: self.pick("simt.warp_active_mask()", "simt.lanemask_lt()", f"(4, 9, -2)[{self.index(3)}]"),
             lambda: f"{self.pick(*self.helpers)}({a()}, {self.real(1)}, {self.shared()})" if self.helpers else a(),
             lambda: f"{self.pick('tile', 'own')}[{self.index(40)}]",
-            lambda: self.extra_integer(a, size),
+            *[lambda: self.extra_integer(a, size)] * 2,
         )
 
     def extra_integer(self, a, size):
-        return f"np.int32({self.condition(size - 1)})"
+        word = self.pick("np.int32", "np.uint32")
+        return self.pick(
+            lambda: f"np.int32({self.condition(size - 1)})",
+            lambda: f"simt.{self.pick('clz', 'ffs')}({a()})",
+            lambda: (
+                f"simt.{self.pick('mul_hi', 'mul24', 'hadd', 'rhadd', 'mul_i32_to_i64')}({word}({a()}), {word}({a()}))"
+            ),
+            lambda: f"simt.cast({self.real(1)}, {self.pick(*WIDE_INTEGERS)}, mode={self.mode()})",
+            lambda: f"{self.group()}.{self.pick('size', 'thread_rank', 'meta_group_rank')}()",
+            lambda: f"{self.group()}.{self.pick('ballot', 'any', 'all')}({self.condition(1)})",
+            lambda: f"{self.group()}.shfl{self.pick('', '_up', '_down')}({word}({a()}), {self.integer(1)} & 7)",
+        )
+
+    def mode(self):
+        return f"pl.RoundMode.CAST_{self.pick('RINT', 'ROUND', 'FLOOR', 'CEIL', 'TRUNC')}"
+
+    def group(self):
+        group = self.pick(
+            "simt.coalesced_threads()", f"simt.tiled_partition(simt.this_thread_block(), {self.pick(1, 4, 32)})"
+        )
+        return self.pick(group, lambda: f"simt.binary_partition({group}, {self.condition(1)})")
 
     def real(self, size=3):
         if size <= 0:
@@ -152,7 +172,15 @@ class Generator:
         )
 
     def extra_real(self, a, size):
-        return a()
+        return self.pick(
+            lambda: f"simt.{self.pick('floor', 'ceil', 'trunc', 'rint', 'round', 'logb', 'saturate')}({a()})",
+            lambda: f"simt.{self.pick('fmod', 'remainder', 'fdim', 'nextafter')}({a()}, {a()})",
+            lambda: f"simt.fma({a()}, {a()}, {a()})",
+            lambda: f"simt.ldexp({a()}, {self.integer(1)})",
+            lambda: (
+                f"simt.cast({self.pick(*WIDE_INTEGERS)}({self.integer(1)}), {self.pick(*FLOATS)}, mode={self.mode()})"
+            ),
+        )
 
     def condition(self, size=2):
         relation = self.pick("<", "<", "<=", ">", ">=", "==", "!=")
@@ -202,7 +230,8 @@ class Generator:
         )
 
     def atomic(self, element):
-        return f"simt.atomic_add({element}, {self.integer(1)})"
+        op = self.pick("add", "add", "sub", "min", "max", "exch", "cas", "and", "or", "xor")
+        return f"simt.atomic_{op}({element}, {f'{self.integer(1)}, ' if op == 'cas' else ''}{self.integer(1)})"
 
     def guarded(self):
         """An access at an index that only the guard keeps in bounds."""
@@ -233,10 +262,10 @@ class Generator:
                 self.block(3)
 
     def loop(self):
-        counter, kind = self.name("k"), self.random.randrange(6)
+        counter, kind = self.name("k"), self.random.randrange(7)
         start = self.name("s")
         self.emit(f"{start} = np.int64({self.affine(1)}) % 1000")
-        if kind == 5:
+        if kind >= 5:
             self.emit(f"{counter} = 0")
         header = (
             f"for {counter} in range({self.pick(1, 2, 3, 'n % 4', '5, 0, -2')}):",
@@ -245,13 +274,15 @@ class Generator:
             f"for {counter} in range({start}, {start} + np.int64({self.integer(1)}) % 4):",
             f"for {counter} in range({start}, {start} - 3, n % 2 - 2):",
             f"while {counter} < 3 and {self.condition()}:",
+            # Long enough to give up its turn, and for its block to be parked.
+            f"while {counter} < 3 or {counter} < {80 if not self.loops else 4} - (counts[{self.index(64)}] & 63):",
         )[kind]
         with self.nested(header, whole_block=kind < 2, loop=True):
-            if kind == 5:
+            if kind >= 5:
                 self.emit(f"{counter} += 1")
             self.ints.append(self.name("c"))
             self.emit(f"{self.ints[-1]} = {counter}")
-            self.block(3)
+            self.block(1 if kind == 6 else 3)
 
     def helper(self):
         name, self.in_helper, self.ints, self.floats = self.name("helper"), True, ["a"], ["x"]

@@ -1,0 +1,61 @@
+"""Elementwise float32 maths on one core, beside NumPy's loops (SciPy's for the error functions)."""
+
+import numpy as np
+import pytest
+import scipy.special
+
+import simtjit
+from simtjit import simt
+
+SIZE = 1 << 20
+PEERS = {
+    **{
+        name: getattr(np, name)
+        for name in [
+            "exp",
+            "exp2",
+            "expm1",
+            "log",
+            "log2",
+            "log10",
+            "log1p",
+            "cbrt",
+            "sin",
+            "cos",
+            "tan",
+            "asin",
+            "atan",
+        ]
+    },
+    **{name: getattr(np, name) for name in ["atan2", "sinh", "tanh", "asinh", "pow", "hypot"]},
+    **{name: getattr(scipy.special, name) for name in ("erf", "erfc")},
+}
+
+
+def operands(name):
+    x, y = np.random.default_rng(0).uniform(0.01, 1 if name == "asin" else 4, (2, SIZE)).astype(np.float32)
+    return (x, y)[: PEERS[name].nin], np.empty_like(x)
+
+
+@pytest.mark.parametrize("name", PEERS)
+def test_simtjit(benchmark, name):
+    function, arity = getattr(simt, name), PEERS[name].nin
+
+    @simtjit.kernel
+    def apply(x, y, out):
+        i = simt.global_thread_idx()
+        out[i] = function(*(x[i], y[i])[:arity])
+
+    inputs, out = operands(name)
+    benchmark.group = name
+    with simtjit.options(workers=1):
+        apply[SIZE](inputs[0], inputs[-1], out)
+        np.testing.assert_allclose(out, PEERS[name](*inputs), rtol=1e-6)
+        benchmark(apply[SIZE], inputs[0], inputs[-1], out)
+
+
+@pytest.mark.parametrize("name", PEERS)
+def test_peer(benchmark, name):
+    inputs, out = operands(name)
+    benchmark.group = name
+    benchmark(PEERS[name], *inputs, out=out)
