@@ -8,28 +8,8 @@ import simtjit
 from simtjit import simt
 
 SIZE = 1 << 20
-PEERS = {
-    **{
-        name: getattr(np, name)
-        for name in [
-            "exp",
-            "exp2",
-            "expm1",
-            "log",
-            "log2",
-            "log10",
-            "log1p",
-            "cbrt",
-            "sin",
-            "cos",
-            "tan",
-            "asin",
-            "atan",
-        ]
-    },
-    **{name: getattr(np, name) for name in ["atan2", "sinh", "tanh", "asinh", "pow", "hypot"]},
-    **{name: getattr(scipy.special, name) for name in ("erf", "erfc")},
-}
+IN_NUMPY = "exp exp2 expm1 log log2 log10 log1p cbrt sin cos tan asin atan atan2 sinh tanh asinh pow hypot"
+PEERS = {name: getattr(np, name) for name in IN_NUMPY.split()} | {"erf": scipy.special.erf, "erfc": scipy.special.erfc}
 
 
 def operands(name):

@@ -150,8 +150,9 @@ def log10(x: Reg) -> Reg:
 
 
 def _log_wide(x: Reg) -> Reg:
+    """`x` is FP32 or FP64."""
     m, n = _split(x)
-    return _with_logarithm_limits(x, _log_near_one(m) + n * math.log(2))
+    return _log_near_one(m.to(FP64)) + _with_logarithm_limits(x, n).to(FP64) * math.log(2)
 
 
 def _log1p_wide(x: Reg) -> Reg:
@@ -178,7 +179,7 @@ def atanh(x: Reg) -> Reg:
 
 
 def _root(x: Reg, exponent: float) -> Reg:
-    return copy_sign(_exp_wide(_log_wide(abs(x).to(FP64)) * exponent).to(FP32), x)
+    return copy_sign(_exp_wide(_log_wide(abs(x)) * exponent).to(FP32), x)
 
 
 def cbrt(x: Reg) -> Reg:
@@ -191,7 +192,7 @@ def rcbrt(x: Reg) -> Reg:
 
 def power(x: Reg, y: Reg) -> Reg:
     size = abs(x)
-    magnitude = size.eq(1.0).select(1.0, _exp_wide(_log_wide(size.to(FP64)) * y.to(FP64)).to(FP32))
+    magnitude = size.eq(1.0).select(1.0, _exp_wide(_log_wide(size) * y.to(FP64)).to(FP32))
     whole = nearest_even(y).eq(y)
     odd = whole & nearest_even(y * 0.5).ne(y * 0.5)
     undefined = (x.lt(0.0) & size.lt(math.inf) & ~whole) | (is_nan(y) & x.ne(1.0))

@@ -143,6 +143,9 @@ def floor(x: Reg) -> Reg:
 
 def polynomial(x: Reg, coefficients: Sequence[float]) -> Reg:
     """Evaluate by Horner's rule, lowest power first in `coefficients`. Nothing is fused, so hosts agree."""
+    if x.dtype is FP64 and len(coefficients) > 4:  # two short chains hide more latency, and FP64 has precision to spare
+        square = x * x
+        return polynomial(square, coefficients[0::2]) + x * polynomial(square, coefficients[1::2])
     total = x.like(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = total * x + coefficient

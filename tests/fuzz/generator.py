@@ -292,7 +292,7 @@ class Generator:
         self.helpers, self.in_helper = [name], False
 
     def source(self):
-        for _ in range(self.pick(0, 0, 1, 1, 2)):
+        for _ in range(self.pick(0, 0, 0, 0, 1, 1, 2)):
             self.helper()
         self.emit("@simtjit.kernel(max_threads=128)")
         self.ints, self.floats = [], []
@@ -302,7 +302,7 @@ class Generator:
             self.ints += "abc"
             self.emit("x, y = in_float32[simt.lane_id()], in_float16[simt.linear_thread_idx()]")
             self.floats += "xy"
-            self.block(6)
+            self.block(self.pick(2, 3, 6))
             for slot, name in enumerate("abcxy"):
                 self.emit(f"{'ints' if name in 'abc' else 'floats'}[{slot}, simt.global_thread_idx()] += {name}")
         return "\n".join(self.lines) + "\n"
