@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 
 from simtjit.dtypes import WARP_SIZE
-from simtjit.ir.nodes import Apply, Loop, Node, Program, Threads, nodes_of, regions_of
+from simtjit.ir.launch import MAX_WARPS
+from simtjit.ir.nodes import Apply, Loop, Node, Program, Space, Threads, memories_of, nodes_of, regions_of
 from simtjit.ops import OPS
 
 MAX_UNPOLLED_WORK = 100_000  # in the units of `Op.cost`: well under a millisecond of arithmetic
@@ -16,7 +17,11 @@ class Polling:
 
     def __init__(self, program: Program) -> None:
         self.polled: set[Loop] = set()
-        self.work = self._work(program.root)
+        poison = sum(
+            memory.count * (MAX_WARPS if memory.space is Space.LOCAL else 1 / WARP_SIZE)
+            for memory in memories_of(program.root)
+        )
+        self.work = poison + self._work(program.root)
 
     def _work(self, node: Node) -> float:
         if isinstance(node, Apply):

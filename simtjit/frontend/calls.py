@@ -78,20 +78,22 @@ class Calls(Expressions):
         text, options = Text(self.site), {"sep": " ", "end": "\n", "flush": False, **self._keywords(node.keywords)}
         if len(options) > 3 or not isinstance(options["sep"], str) or not isinstance(options["end"], str):
             raise Refusal(InvalidArgument, "`print` takes only constant `sep`, `end` and `flush` in a kernel")
-        items = [
-            item
-            for arg in node.args
-            for item in ([arg] if isinstance(arg, ast.JoinedStr) else self.evaluate_all([arg]))
-        ]
-        for number, item in enumerate(items):
+        for number, arg in enumerate(node.args):
             text.add(options["sep"] if number else "")
-            for part in item.values if isinstance(item, ast.JoinedStr) else [item]:
-                if isinstance(part, ast.FormattedValue):
-                    text.add(self.evaluate(part.value), self.evaluate(part.format_spec) if part.format_spec else "")
-                else:
-                    text.add(part.value if isinstance(part, ast.Constant) else part)
+            self.add_text(text, arg, options["sep"])
         text.add(options["end"])
         text.emit()
+
+    def add_text(self, text: Text, node: ast.expr, separator: str = " ") -> None:
+        if isinstance(node, ast.JoinedStr):
+            for part in node.values:
+                self.add_text(text, part)
+        elif isinstance(node, ast.FormattedValue):
+            text.add(self.evaluate(node.value), self.evaluate(node.format_spec) if node.format_spec else "")
+        else:
+            for number, item in enumerate(self.evaluate_all([node])):
+                text.add(separator if number else "")
+                text.add(item)
 
     def _keywords(self, keywords: list[ast.keyword]) -> Arguments:
         return {each.arg or "": self.evaluate(each.value) for each in keywords}

@@ -88,7 +88,7 @@ class Expressions(Context):
     def items_of(self, item: Any) -> tuple[Any, ...]:
         if isinstance(item, tuple):
             return item
-        if isinstance(item, (Scalar, ArrayView, Steps)) or not isinstance(item, (str, dict)):
+        if not isinstance(item, (str, dict, set, frozenset)):
             advice = "loop over `range(len(array))`" if isinstance(item, ArrayView) else "use a tuple or a `range`"
             raise Refusal(InvalidType, f"cannot take the items of {describe(item)}", advice)
         return adopt(list(item), self.site.strict)
@@ -236,7 +236,7 @@ class Expressions(Context):
 
     def _contains(self, container: Any, item: Any) -> Any:
         site = self.site
-        if isinstance(container, Steps):
+        if isinstance(container, (Steps, range)):
             site.integer(item, "a member of a range")
             distance = operators.binary(site, "subtract", item, container.start)
             on_step = operators.compare(site, "eq", operators.binary(site, "modulo", distance, container.step), 0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 from typing import Any
 
 from simtjit.dtypes import BOOL
@@ -14,6 +15,7 @@ from simtjit.frontend.vocabulary import VectorSection
 from simtjit.ir.nodes import Jump, Region, Threads, Value
 from simtjit.ops.checks import MAX_DETAILS
 from simtjit.semantics import indexing, pairs
+from simtjit.semantics.formatting import Text
 from simtjit.semantics.values import ArrayView, Scalar, describe, dtype_of, is_scalar, named_dtype
 from simtjit.vendor_errors import InvalidArgument, InvalidShape, InvalidType, NotSupported
 
@@ -147,24 +149,15 @@ class Statements(Calls):
     def visit_Assert(self, node: ast.Assert) -> None:
         if self.site.strict:
             self.refuse(node)
-        holds = self.site.truth(self.condition(self.evaluate(node.test)))
-        details: list[Value] = []
-        text = _escaped(ast.unparse(node.test)) if node.msg is None else self._template(node.msg, details)
-        self.site.require(holds, "assertion", f"assertion failed: {text}", "", *details)
-
-    def _template(self, node: ast.expr, details: list[Value]) -> str:
-        """Return a message to format with the faulting lane's `details`."""
-        if isinstance(node, ast.JoinedStr):
-            return "".join(self._template(part, details) for part in node.values)
-        inner = node.value if isinstance(node, ast.FormattedValue) else node
-        if any(isinstance(each, (ast.Subscript, ast.Call, ast.BinOp)) for each in ast.walk(inner)):
-            # Python evaluates a message only on failure, so nothing that could fault or write is run.
-            return _escaped(f"{{{ast.unparse(inner)}}}")
-        item = self.evaluate(inner)
-        if isinstance(item, str) or not is_scalar(item) or len(details) == MAX_DETAILS:
-            return _escaped(item if isinstance(item, str) else f"{{{ast.unparse(inner)}}}")
-        details.append(self.site.value(item))
-        return f"{{{len(details) - 1}}}"
+        site, builder, text = self.site, self.builder, Text(self.site)
+        holds = site.truth(self.condition(self.evaluate(node.test)))
+        is_plain = node.msg is None or isinstance(node.msg, ast.Constant)
+        # As in Python, a message is evaluated only on failure.
+        with contextlib.nullcontext() if is_plain else builder.when(builder.apply("invert", BOOL, holds)):
+            text.add(ast.unparse(node.test)) if node.msg is None else self.add_text(text, node.msg)
+            if len(text.values) > MAX_DETAILS:
+                raise Refusal(InvalidArgument, f"an assertion's message can quote at most {MAX_DETAILS} values")
+            site.require(holds, "assertion", f"assertion failed: {text.template()}", "", *text.values)
 
     def visit_With(self, node: ast.With) -> None:
         if self.site.simt:
@@ -179,7 +172,3 @@ class Statements(Calls):
 
 def _only_returns(region: Region) -> bool:
     return not region.statements and isinstance(region.end, Jump) and isinstance(region.end.target, Threads)
-
-
-def _escaped(text: str) -> str:
-    return text.replace("{", "{{").replace("}", "}}")

@@ -162,9 +162,14 @@ _ON_TUPLES = (enumerate, zip, tuple, list, Dim3)  # they move items without look
 
 _PURE_BUILTINS = (
     *(abs, all, any, bool, divmod, float, int, isinstance, len, max, min, pow, range, round, sorted, str, sum, type),
-    *(np.dtype, np.finfo, np.iinfo, np.prod, *_ON_TUPLES),
+    *(np.prod, *_ON_TUPLES),
 )
 _PURE_METHODS = ("get", "keys", "values", "items")
+
+
+def _describes_dtypes(function: Any) -> bool:
+    """NumPy's `dtype`, `finfo` and `iinfo`, and ml_dtypes' versions."""
+    return isinstance(function, type) and function.__name__ in ("dtype", "finfo", "iinfo")
 
 
 def is_pure(function: Any) -> bool:
@@ -174,6 +179,7 @@ def is_pure(function: Any) -> bool:
         any(function is each for each in _PURE_BUILTINS)
         or isinstance(function, np.ufunc)
         or owner is math
+        or _describes_dtypes(function)
         or isinstance(owner, (int, float, str, tuple, DType))
         or (isinstance(owner, dict) and function.__name__ in _PURE_METHODS)
     )
@@ -191,10 +197,15 @@ def call_builtin(site: Site, function: Any, args: list[Any], kwargs: dict[str, A
         except TypeError:
             raise Refusal(InvalidArgument, f"{name} does not take {len(args)} arguments in a kernel") from None
     moves_items = not site.strict and function in _ON_TUPLES and all(isinstance(each, tuple) for each in args[:1])
+    if _describes_dtypes(function):
+        args = [each.numpy if isinstance(each, DType) else each for each in args]
     if (constant and is_pure(function)) or moves_items or function is Dim3:
         return in_python(site, function, *map(_as_python, args), **kwargs)
     if not callable(function):
         raise Refusal(InvalidType, f"{name} cannot be called")
     simt = "pl.simt" if site.strict else "simt"
-    advice = f"use an operation from `{simt}`, or compute the value outside the kernel"
+    twin = getattr(function, "__name__", "")
+    advice = (
+        f"use `{simt}.{twin}`" if twin in OPS else f"use an operation from `{simt}`, or compute it outside the kernel"
+    )
     raise Refusal(NotSupported, f"a kernel cannot call {name}{'' if constant else ' on run-time values'}", advice)

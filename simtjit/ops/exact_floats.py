@@ -45,7 +45,7 @@ class Exact(Function):
 
 
 def _define(name: str, doc: str, compute: Callable[..., Reg], function: Callable[..., Any], **others: Any) -> None:
-    members = {"__doc__": doc, "compute": staticmethod(compute), "function": function, **others}
+    members = {"__module__": __name__, "__doc__": doc, "compute": staticmethod(compute), "function": function, **others}
     register(name)(type(name, (Exact,), members))
 
 

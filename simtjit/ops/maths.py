@@ -46,7 +46,15 @@ def _define(
     cost: int = HEAVY,
     **others: Any,
 ) -> None:
-    members = {"__doc__": doc, "compute": compute, "function": function, "dtypes": dtypes, "cost": cost, **others}
+    members = {
+        "__module__": __name__,
+        "__doc__": doc,
+        "compute": compute,
+        "function": function,
+        "dtypes": dtypes,
+        "cost": cost,
+        **others,
+    }
     register(name)(type(name, (Approximate,), members))
 
 

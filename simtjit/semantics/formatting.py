@@ -74,6 +74,12 @@ class Text:
         except (TypeError, ValueError) as error:
             raise Refusal(InvalidArgument, f"bad format for {describe(item)}: {error}") from None
 
+    def template(self) -> str:
+        """Return the text for `str.format`, with `{}` for each value."""
+        return "".join(
+            "{}" if isinstance(piece, Field) else piece.replace("{", "{{").replace("}", "}}") for piece in self.pieces
+        )
+
     def emit(self) -> None:
         self.site.builder.effect("print", *self.values, pieces=tuple(self.pieces))
 

@@ -270,10 +270,10 @@ def test_a_read_that_python_would_make_is_not_excused():
 def test_a_failed_assert_quotes_its_message_and_values():
     @simtjit.kernel
     def k(x):
-        v = x[simt.global_thread_idx()]
-        assert v >= 0, f"{{negative}} input {v}"
+        i = simt.global_thread_idx()
+        assert x[i] >= 0, f"{{negative}} input {x[i]} after {x[i - 1]}"
 
     k[3](np.array([1, 2, 3], np.float32))
-    with pytest.raises(simtjit.KernelFault, match=r"\{negative\} input -2.5") as caught:
+    with pytest.raises(simtjit.KernelFault, match=r"\{negative\} input -2.5 after 1.0") as caught:
         k[3](np.array([1, -2.5, -3], np.float32))
     assert (caught.value.kind, caught.value.thread) == ("assertion", 1)

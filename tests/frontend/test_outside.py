@@ -62,12 +62,12 @@ def test_python_evaluates_constant_expressions():
         "t = simt.shared_array(2 ** int(math.log2(SIZE)), np.int32)\n"
         "for m in [1 << k for k in range(3)]:\n"
         "    out[0] += m\n"
-        "out[0] += len(t) + math.floor(math.pi) + np.iinfo(np.int8).max + CONFIG.get('n', 1000)",
+        "out[0] += len(t) + math.floor(math.pi) + np.finfo(out.dtype).maxexp + CONFIG.get('n', 1000)",
         math=math,
         SIZE=np.int64(40),
         CONFIG={},
     )
-    assert result(k) == 7 + 32 + 3 + 127 + 1000
+    assert result(k) == 7 + 32 + 3 + 128 + 1000
 
 
 SOURCE = """\
