@@ -59,12 +59,15 @@ def _dense_or(offset: Reg, mask: Reg, dense: Callable[[Reg], Any], scattered: Ca
     if not isinstance(offset, Ramp) or offset.stride.known not in (1, None):
         return scattered()
     is_dense = is_full(mask) if offset.stride.known else is_full(mask) & offset.stride.eq(1)
+    if offset.dtype.bits < 64:
+        is_dense &= offset.base.le(offset.dtype.highest - (WARP_SIZE - 1))
     return mask.code.choose(is_dense, lambda: dense(offset.base), scattered, likely=True)
 
 
 def _transfer(base: Pointer, offset: Reg, mask: Reg, lanes: Pointer, storing: bool) -> None:
     code, direction = base.code, "store" if storing else "load"
-    if not isinstance(offset, Ramp):
+    # A narrow ramp may wrap between its lanes, so its base and stride are no guide to addresses.
+    if not isinstance(offset, Ramp) or offset.dtype.bits < 64:
         code.routine(_move_indexed, direction, base, code.spill(1, offset), mask, lanes)
     elif offset.stride.known == 1 and code.has("avx2") and base.dtype.size >= 4:
         code.routine(_move_masked, direction, base + offset.base, mask, lanes)

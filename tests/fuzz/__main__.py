@@ -13,6 +13,7 @@ given = parser.parse_args()
 
 tally = collections.Counter()
 for seed in range(given.first_seed, given.first_seed + given.count):
+    print(f"seed {seed}: {dict(tally)}", end="\r", file=sys.stderr)  # a crash leaves its seed on the screen
     try:
         tally[check(seed)] += 1
     except Exception:

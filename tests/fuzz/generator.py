@@ -236,7 +236,7 @@ class Generator:
     def guarded(self):
         """An access at an index that only the guard keeps in bounds."""
         index, array = self.name("j"), self.pick(*INPUTS)
-        self.emit(f"{index} = {self.affine()}")
+        self.emit(f"{index} = {self.pick('', *WIDE_INTEGERS)}({self.affine()})")
         with self.nested(f"if 0 <= {index} and {index} < {self.pick(INPUT_SIZE, f'len({array})', 20)}:"):
             self.emit(f"{self.pick(*(self.floats if INPUTS[array] in FLOATS else self.ints))} += {array}[{index}]")
             if self.chance(0.4):
