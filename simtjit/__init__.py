@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, overload
+import importlib
+from typing import TYPE_CHECKING, Any
 
-from simtjit import simt
-from simtjit.compat import install
 from simtjit.errors import CompileError, Error, KernelFault, LaunchError, PortabilityWarning
-from simtjit.frontend.functions import Role
-from simtjit.runtime.kernel import Kernel
 from simtjit.settings import options
+
+if TYPE_CHECKING:
+    from simtjit import simt
+    from simtjit.host.imports import install
+    from simtjit.runtime.decorators import kernel
+    from simtjit.runtime.kernel import Kernel
 
 __version__ = "0.1.0"
 __all__ = [
@@ -26,13 +28,17 @@ __all__ = [
     "simt",
 ]
 
+# Every pytest run imports this package for its plugin, so the compiler and NumPy load only on first use.
+_HOMES = {"install": "host.imports", "kernel": "runtime.decorators", "Kernel": "runtime.kernel"}
 
-@overload
-def kernel(function: Callable[..., Any], /, *, max_threads: int = 1024) -> Kernel: ...
-@overload
-def kernel(*, max_threads: int = 1024) -> Callable[[Callable[..., Any]], Kernel]: ...
-def kernel(function: Callable[..., Any] | None = None, /, *, max_threads: int = 1024) -> Any:
-    """Make a function a relaxed kernel. `max_threads` is the largest block, and the block of `k[n](...)`."""
-    if function is None:
-        return lambda function: Kernel(function, Role.RELAXED, max_threads)
-    return Kernel(function, Role.RELAXED, max_threads)
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"simtjit.{_HOMES[name]}"), name)
+    if name in ("simt", "language", "asc"):
+        return importlib.import_module(f"simtjit.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import argparse
 import os
-import runpy
 import sys
+import types
 from collections.abc import Sequence
 
 import simtjit
@@ -30,8 +30,12 @@ def _run(file: str, arguments: list[str]) -> int:
     path = os.path.abspath(file)
     sys.argv = [file, *arguments]
     sys.path[0] = os.path.dirname(os.path.realpath(path))
+    module = sys.modules["__main__"] = types.ModuleType("__main__")
+    module.__file__ = path
     try:
-        runpy.run_path(path, run_name="__main__")
+        with open(path, "rb") as source:
+            code = compile(source.read(), path, "exec", dont_inherit=True)
+        exec(code, vars(module))
     except Exception as error:
         frames = error.__traceback__
         while frames is not None and frames.tb_frame.f_code.co_filename != path:

@@ -31,7 +31,7 @@ class DType:
 
     @property
     def size(self) -> int:
-        return self.bits // 8
+        return -(-self.bits // 8)  # 4-bit elements can only be passed on, as bytes
 
     @property
     def integer(self) -> bool:
@@ -70,7 +70,7 @@ class DType:
             import ml_dtypes  # takes over a second, so only kernels that use its types pay
 
             return np.dtype(getattr(ml_dtypes, self.name))
-        return np.dtype(self.name)
+        return np.dtype(np.uint8 if self.kind == "opaque" else self.name)
 
     # The vendor's methods on `pl.DT_*`.
 
@@ -78,19 +78,22 @@ class DType:
         return self.bits
 
     def is_float(self) -> bool:
-        return self.floating
+        return self.floating or (self.kind == "opaque" and "int" not in self.name)
 
     def is_int(self) -> bool:
-        return self.integer
+        return "int" in self.name
 
     def is_signed_int(self) -> bool:
-        return self.signed
+        return self.name.startswith("int")
 
     def is_unsigned_int(self) -> bool:
-        return self.kind == "unsigned"
+        return self.name.startswith("uint")
 
     def to_string(self) -> str:
-        return self.name.replace("float", "fp") if self in (FP16, FP32) else self.name
+        return self.name if self is BF16 else self.name.replace("float", "fp").replace("_", "").removesuffix("fnu")
+
+    def to_c_type_string(self) -> str:
+        return {"bool": "bool", "float16": "half", "float32": "float"}.get(self.name, f"{self.name}_t")
 
 
 BOOL = DType("bool", "bool", 8, 1)
@@ -109,6 +112,10 @@ HALF2 = DType("half2", "opaque", 32, FP16.poison * 0x10001, member=FP16)
 BF16X2 = DType("bfloat16x2", "opaque", 32, BF16.poison * 0x10001, member=BF16)
 FP8_E4M3 = DType("float8_e4m3fn", "opaque", 8, 0x7F, 4)
 FP8_E5M2 = DType("float8_e5m2", "opaque", 8, 0x7F, 3)
+FP8_E8M0 = DType("float8_e8m0fnu", "opaque", 8, 0xFF)
+HF8 = DType("hf8", "opaque", 8, 0x80)
+NIBBLES = tuple(DType(name, "opaque", 4, 0xF) for name in ("int4", "uint4", "fp4", "fp4e2m1", "fp4e1m2", "hf4"))
+RAW_BYTE = DType("uint8", "unsigned", 8, 0xFF)  # of memory that holds any dtype: its poison is NaN in every float
 FP64 = DType("float64", "float", 64, 0x7FF8DEADBEEF0000, 53)  # for lowerings only: kernels have no such type
 
 INTEGERS = (INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64)
@@ -120,14 +127,14 @@ SCALARS = (BOOL, *INTEGERS, *FLOATS)
 PAIR_OF = {FP16: HALF2, BF16: BF16X2}
 PAIRS = (HALF2, BF16X2)
 FP8 = (FP8_E4M3, FP8_E5M2)
-BY_NAME = {dtype.name: dtype for dtype in (*SCALARS, *PAIRS, *FP8)}
+BY_NAME = {dtype.name: dtype for dtype in (*SCALARS, *PAIRS, *FP8, FP8_E8M0)}
 
 UNSIGNED = {8: UINT8, 16: UINT16, 32: UINT32, 64: UINT64}
 SIGNED = {8: INT8, 16: INT16, 32: INT32, 64: INT64}
 
 
 def _named(name: str) -> DType:
-    return BY_NAME[name]
+    return {dtype.name: dtype for dtype in (*BY_NAME.values(), HF8, *NIBBLES)}[name]
 
 
 @functools.lru_cache(maxsize=256)

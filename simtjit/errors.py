@@ -93,7 +93,7 @@ class Refusal(Exception):
         return self._located(LaunchError, position, strict)
 
     def _located(self, base: type[E], position: Position, strict: bool) -> E:
-        kind: type[E] = _also(base, self.category) if strict else base
+        kind: type[E] = also_being(base, self.category) if strict else base
         return kind(position.describe(f"error: {self.message}", help_note(self.advice)))
 
 
@@ -103,11 +103,11 @@ E = TypeVar("E", bound=Error)
 _combined: dict[tuple[type, type], type] = {}
 
 
-def _also(base: type[Error], category: type[PyptoProError]) -> Any:
+def also_being(base: type[Error], category: type[PyptoProError]) -> Any:
     """Return a subclass of `base` that is the vendor's `category` too."""
     parents = base, category
     return _combined.setdefault(parents, type(base.__name__, parents, {"__module__": "simtjit", "_parents": parents}))
 
 
 def _restore(parents: tuple[Any, ...], args: tuple[Any, ...]) -> Any:
-    return (parents[0] if len(parents) == 1 else _also(*parents))(*args)
+    return (parents[0] if len(parents) == 1 else also_being(*parents))(*args)

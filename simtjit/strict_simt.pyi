@@ -106,6 +106,8 @@ def fma_relu(lhs: Any, rhs: Any, addend: Any) -> Any:
     """Return `max_nan(fma(lhs, rhs, addend), +0)`."""
 def fmod(lhs: Any, rhs: Any) -> Any:
     """Return C's `fmod`, which has the sign of `lhs`."""
+def function(function: Any = ..., /, *, max_threads: Any = ...) -> Any:
+    """The older spelling of `vector_function(mode="simt")`."""
 def geu(lhs: Any, rhs: Any) -> Any:
     """Return whether `lhs >= rhs`, or either is NaN."""
 def grid_dim() -> Any:
@@ -142,6 +144,7 @@ def lanemask_le() -> Any:
     """Return an int32 with the bits of the caller's and lower lanes set, active or not."""
 def lanemask_lt() -> Any:
     """Return an int32 with the bits of lower lanes set, active or not."""
+launch: Any
 def ldexp(value: Any, exponent: Any) -> Any:
     """Return `value * 2**exponent`, where `exponent` is int32."""
 def leu(lhs: Any, rhs: Any) -> Any:

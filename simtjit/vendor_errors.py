@@ -47,3 +47,52 @@ class RuntimeFailure(PyptoProError, RuntimeError):
 
 class NameNotFound(PyptoProError, NameError):
     """A name has no value at this point."""
+
+
+class InvalidTile(PyptoProError, ValueError):
+    """A Tile is not what an operation needs."""
+
+
+class CommonExternal(PyptoProError, ValueError):
+    """Any other mistake in the user's program."""
+
+
+class CommonInner(PyptoProError, RuntimeError):
+    """A failure inside the vendor's compiler; simtjit never raises it."""
+
+
+class PassInner(PyptoProError, RuntimeError):
+    """As `CommonInner`."""
+
+
+class CodegenInner(PyptoProError, RuntimeError):
+    """As `CommonInner`."""
+
+
+class KeyNotFound(PyptoProError, KeyError):
+    """A key is not in a table."""
+
+
+class BadFd(PyptoProError, OSError):
+    """A file could not be used; simtjit never raises it."""
+
+
+class PyptoProWarning(UserWarning):
+    """The base of the vendor's warnings, which simtjit never gives."""
+
+
+class CapacityUnknown(PyptoProWarning):
+    pass
+
+
+class CheckSkipped(PyptoProWarning):
+    pass
+
+
+class MutexMismatch(PyptoProWarning):
+    pass
+
+
+# Older versions had these classes. Theirs do not map one to one, so the broad ones catch every refusal.
+ParserError = ParserSyntaxError = ParserTypeError = PyptoProError
+UndefinedVariableError, UnsupportedFeatureError, InvalidOperationError = NameNotFound, NotSupported, InvalidOperation

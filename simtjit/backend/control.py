@@ -82,7 +82,7 @@ class ControlFlow:
         return _get(self.active)
 
     def address(self, memory: Memory) -> Pointer:
-        return self.function.addresses[memory]
+        return self.function.addresses[memory.root].view(memory.dtype)
 
     def geometry(self, name: str) -> Reg:
         return self.warp if name == "warp" else self.function.geometry[name]

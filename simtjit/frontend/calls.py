@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+import contextlib
+import functools
 import inspect
 import math
 import sysconfig
@@ -10,7 +12,7 @@ from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any
 
-from simtjit.dtypes import DType
+from simtjit.dtypes import WARP_SIZE, DType
 from simtjit.errors import Refusal
 from simtjit.frontend.context import RESULT, Frame
 from simtjit.frontend.expressions import Expressions, Launch
@@ -18,13 +20,24 @@ from simtjit.frontend.functions import Marked, Role
 from simtjit.frontend.merge import Join, Unusable
 from simtjit.frontend.outside import adopt
 from simtjit.frontend.source import definition_of
-from simtjit.frontend.vocabulary import Form, call_builtin
+from simtjit.frontend.unimplemented import implemented
+from simtjit.frontend.vocabulary import OLD_LAUNCH, Form, call_builtin
 from simtjit.ir.nodes import Threads
 from simtjit.ops import OPS, Intrinsic, Visibility, groups
 from simtjit.ops.threads import MAX_THREADS
 from simtjit.semantics import indexing
 from simtjit.semantics.formatting import Text
-from simtjit.semantics.values import ArrayView, Element, Group, Scalar, describe, is_scalar, named_dtype
+from simtjit.semantics.values import (
+    ArrayView,
+    Element,
+    Group,
+    Handle,
+    Scalar,
+    describe,
+    is_constant,
+    is_scalar,
+    named_dtype,
+)
 from simtjit.vendor_errors import (
     DynamicShapeUnsupported,
     InvalidArgument,
@@ -54,19 +67,22 @@ class Calls(Expressions):
             raise Refusal(InvalidArgument, "this call cannot use `*` or `**`", "write the arguments out")
         if isinstance(callee, Intrinsic):
             return self._call_operation(callee, node)
-        if callee is print and not self.site.strict:
+        if callee is print:
+            if self.site.strict:
+                raise Refusal(NotSupported, "strict code cannot call `print`", "an outer kernel has `pl.printf`")
             self._print(node)
             return None
         args, kwargs = self.evaluate_all(node.args), self._keywords(node.keywords)
         if isinstance(callee, Form):
-            return self._call_form(callee, args, kwargs)
+            quoted = [*node.args, *(each.value for each in node.keywords)][: callee.quotes_first]
+            return self._call_form(callee, [*map(ast.unparse, quoted), *args], kwargs)
         if isinstance(callee, Launch):
             return self._launch(callee, args, kwargs)
         if isinstance(callee, Marked):
             return self._call_helper(callee, args, kwargs)
         if isinstance(callee, MethodType) and _is_users_function(callee.__func__):
             args, callee = [callee.__self__, *args], callee.__func__
-        if _is_users_function(callee):
+        if _is_users_function(callee) or (self.frame.is_library and isinstance(callee, FunctionType)):
             return self._call_plain(callee, args, kwargs)
         if not self.site.strict and callee not in (int, float, bool) and (dtype := named_dtype(callee)):
             if len(args) != 1 or kwargs:
@@ -102,7 +118,7 @@ class Calls(Expressions):
         name, signature = callee.__name__, callee.__signature__
         if not self.site.simt:
             raise Refusal(InvalidOperation, f"`simt.{name}` is for SIMT code", "move it into a SIMT function")
-        is_misspelt = callee.visibility is Visibility.VENDOR and not _is_spelled_in_full(node.func)
+        is_misspelt = callee.visibility is Visibility.VENDOR and not is_spelled_in_full(node.func)
         if self.site.strict and (callee.visibility is Visibility.RELAXED or is_misspelt):
             advice = f"write `pl.simt.{name}(...)`" if is_misspelt else ""
             raise Refusal(NotSupported, f"strict code cannot call `{ast.unparse(node.func)}`", advice)
@@ -146,7 +162,7 @@ class Calls(Expressions):
             return self.evaluate(node)
         owner = self.evaluate(node.value)
         if not isinstance(owner, Group):
-            return self.attribute(owner, node)
+            return implemented(self.attribute(owner, node))
         method = groups.method(self.site, owner, node.attr)
         signature = inspect.Signature(list(inspect.signature(method).parameters.values())[2:])
         return Intrinsic(node.attr, lambda site, *args: method(site, owner, *args), signature, "", Visibility.INTERNAL)
@@ -155,9 +171,20 @@ class Calls(Expressions):
         if form.outer_only and self.site.simt:
             raise Refusal(NotSupported, f"SIMT code cannot call `pl.{form.name}`", "use `pl.simt`")
         _bind(f"pl.{form.name}", inspect.signature(form.call), [self.site, *args], kwargs)
-        return form.call(self.site, *args, **kwargs)
+        if form is not OLD_LAUNCH:
+            return form.call(self.site, *args, **kwargs)
+        function, threads = (args or [kwargs.get("function")])[0], kwargs["threads"]
+        if not isinstance(function, Marked) or not isinstance(kwargs["args"], tuple):
+            raise Refusal(InvalidType, "`pl.simt.launch` takes a SIMT function, and a tuple of `args`")
+        return self._launch(
+            Launch(function, threads if isinstance(threads, tuple) else (threads,)), [*kwargs["args"]], {}
+        )
 
     def _call_plain(self, function: FunctionType, args: list[Any], kwargs: Arguments) -> Any:
+        if not self.site.simt and all(map(_is_plain_constant, (*args, *kwargs.values()))):
+            # An outer kernel evaluates calls on constants. One that uses `pl.*` fails on the host, and is inlined.
+            with contextlib.suppress(Exception):
+                return adopt(self.outside.result(functools.partial(function, *args, **kwargs)), strict=True)
         signature, strict = inspect.signature(function, follow_wrapped=False), self.site.strict
         kinds = {each.kind for each in signature.parameters.values()}
         if inspect.Parameter.VAR_KEYWORD in kinds or (strict and inspect.Parameter.VAR_POSITIONAL in kinds):
@@ -176,7 +203,7 @@ class Calls(Expressions):
     def _call_helper(self, helper: Marked, args: list[Any], kwargs: Arguments) -> Any:
         if helper.role is Role.SIMD:
             category = InvalidOperation if self.site.simt else NotSupported
-            raise Refusal(category, f"`{helper.name}` is a SIMD function, which simtjit does not run")
+            raise Refusal(category, f"`{helper.name}` is a SIMD function, and simtjit does not implement `vf` code")
         if not self.site.simt:
             advice = f"give it `max_threads`, and launch it as `{helper.name}[threads](...)`"
             raise Refusal(InvalidOperation, f"an outer kernel cannot call `{helper.name}` plainly", advice)
@@ -210,6 +237,12 @@ class Calls(Expressions):
                 raise Refusal(
                     category, f"`{name}` of `{function.name}` must be a scalar or a Tensor, not {describe(item)}"
                 )
+            elif item.kind is not None:
+                item.kind.enter_simt(self.site, item)
+            elif item.layout != "ND" or item.memory.dtype.bits < 8:
+                raise Refusal(
+                    InvalidVal, f"`{name}` of `{function.name}` needs the ND layout, and elements of 8 bits or more"
+                )
             function.check_family(name, item)
         return arguments
 
@@ -229,7 +262,7 @@ class Calls(Expressions):
         def leave(item: Any) -> None:
             join.arrive({RESULT: self.binding(returned(item))})
 
-        frame = Frame(function, definition_of(function), self.builder.position, leave)
+        frame = Frame(function, definition_of(function), self.builder.position, leave, is_library=self.frame.is_library)
         with self.entered(frame, strict, self.site.simt):
             with self.builder.inside(join.block.body):
                 self._run(arguments)
@@ -241,7 +274,7 @@ class Calls(Expressions):
     def _run(self, arguments: Arguments) -> None:
         frame, call = self.frame, self.builder.position
         node = frame.definition.node
-        self.builder.position = frame.definition.position(node, frame.caller)
+        self.builder.position = frame.position(node)
         try:
             for name, item in arguments.items():
                 self.bind(name, item)
@@ -267,7 +300,9 @@ class Calls(Expressions):
         if function.strict and isinstance(function.annotation("return"), DType):
             raise Refusal(NotSupported, f"`{function.name}` returns nothing", "remove the return annotation")
         caller = self.builder.position if self.frames else None
-        frame = Frame(function.function, definition_of(function.function), caller, leave, function.surroundings)
+        frame = Frame(
+            function.function, definition_of(function.function), caller, leave, function.surroundings, function.captured
+        )
         with self.entered(frame, function.strict, isinstance(target, Threads)):
             self._run(arguments)
 
@@ -277,6 +312,20 @@ class Calls(Expressions):
         with self.builder.inside(threads.body):
             self.run_kernel(function, arguments, threads)
         self.builder.region.statements.append(threads)
+
+    def run_on_pipe(self, pipe: str, function: FunctionType, args: list[Any]) -> None:
+        """Have one warp run one of simtjit's own relaxed kernels."""
+        builder = self.builder
+        self.site.use_on(pipe, *args)
+        threads = Threads(builder.position, (WARP_SIZE, 1, 1), WARP_SIZE, pipe=pipe)
+
+        def leave(item: Any) -> None:
+            builder.jump(threads)
+
+        frame = Frame(function, definition_of(function), builder.position, leave, is_library=True)
+        with builder.inside(threads.body), self.entered(frame, strict=False, simt=True):
+            self._run(dict(inspect.signature(function).bind(*args).arguments))
+        builder.region.statements.append(threads)
 
     def _launch(self, launch: Launch, args: list[Any], kwargs: Arguments) -> None:
         function, sizes = launch.function, launch.sizes
@@ -299,6 +348,7 @@ class Calls(Expressions):
             if isinstance(item, ArrayView) and not all(isinstance(size, int) for size in item.shape):
                 advice = "annotate the axis as `pl.STATIC`, or with its size"
                 raise Refusal(DynamicShapeUnsupported, f"`{name}` of `{function.name}` needs a static shape", advice)
+        self.site.use_on("V", *arguments.values())
         skipped, self.site.skipped = self.site.skipped, None
         x, y, z = (*sizes, 1, 1)[:3]
         self.run_threads(function, arguments, (x, y, z))
@@ -313,7 +363,15 @@ def _bind(name: str, signature: inspect.Signature, args: list[Any], kwargs: Argu
         raise Refusal(InvalidArgument, f"in this call of `{name}`: {error}", f"it takes ({parameters})") from None
 
 
-def _is_spelled_in_full(callee: ast.expr) -> bool:
+def _is_plain_constant(item: Any) -> bool:
+    return (
+        all(map(_is_plain_constant, item))
+        if isinstance(item, tuple)
+        else is_constant(item) and not isinstance(item, (Marked, Handle))
+    )
+
+
+def is_spelled_in_full(callee: ast.expr) -> bool:
     return isinstance(callee, ast.Attribute) and isinstance(callee.value, ast.Attribute) and callee.value.attr == "simt"
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import difflib
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import FunctionType
@@ -16,9 +16,10 @@ from simtjit.errors import CompileError, Position, Refusal
 from simtjit.frontend.merge import Binding, Bindings, Join, Unusable
 from simtjit.frontend.outside import MISSING, Outside, adopt
 from simtjit.frontend.source import Definition
+from simtjit.frontend.unimplemented import implemented
 from simtjit.ir.nodes import Constant, Space
 from simtjit.semantics.site import Site
-from simtjit.semantics.values import ArrayView, Scalar, is_scalar
+from simtjit.semantics.values import ArrayView, Handle, Scalar, is_scalar
 from simtjit.vendor_errors import InvalidType, NameNotFound, NotSupported
 
 MAX_NODES = 400_000
@@ -34,11 +35,16 @@ class Frame:
     caller: Position | None
     leave: Callable[[Any], None]  # what `return` does with its value
     surroundings: dict[str, Any] = field(default_factory=dict)  # names that only annotations use
+    captured: dict[str, Any] = field(default_factory=dict)  # closure variables as they were at decoration
+    is_library: bool = False  # simtjit's own code, which is reported at the user's call
     bindings: Bindings = field(default_factory=dict)
     declared: dict[str, DType] = field(default_factory=dict)
     loops: list[tuple[Join, Join]] = field(default_factory=list)  # where `break` and `continue` go
     loop_names: frozenset[str] = frozenset()  # names that the enclosing relaxed loops assign
     postponed: CompileError | None = None
+
+    def position(self, node: ast.stmt | ast.expr) -> Position:
+        return self.caller if self.is_library and self.caller else self.definition.position(node, self.caller)
 
     def spellings(self, name: str) -> list[str]:
         """Inside a class, Python stores `__name` as `_Class__name`. The plain spelling is kept for C's names."""
@@ -54,7 +60,8 @@ class NotYetTyped(Exception):
 
 
 class Context:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, constants: Mapping[str, Any]) -> None:
+        self.constants = constants
         self.site, self.builder = site, site.builder
         self.outside = Outside()
         self.frames: list[Frame] = []
@@ -68,11 +75,11 @@ class Context:
 
     def visit(self, node: ast.stmt | ast.expr) -> Any:
         """Translate one node. Whatever it emits or refuses gets the node's position."""
-        outer, self.builder.position = self.builder.position, self.frame.definition.position(node, self.frame.caller)
+        outer, self.builder.position = self.builder.position, self.frame.position(node)
         try:
             if next(self._visits) > MAX_NODES:
                 raise Refusal(NotSupported, "the kernel is too large once inlined", "use `range` loops, not tuples")
-            return getattr(self, f"visit_{type(node).__name__}", self.refuse)(node)
+            return implemented(getattr(self, f"visit_{type(node).__name__}", self.refuse)(node))
         except Refusal as refusal:
             raise self.error(refusal) from None
         finally:
@@ -88,7 +95,7 @@ class Context:
     def evaluate(self, node: ast.expr) -> Any:
         item = self.visit(node)
         if isinstance(item, Unusable):
-            position = self.frame.definition.position(node, self.frame.caller)
+            position = self.frame.position(node)
             refusal = Refusal(InvalidType, f"this value {item.reason}", item.advice)
             raise refusal.compile_error(position, self.site.strict)
         return item
@@ -115,7 +122,7 @@ class Context:
         elif isinstance(item, ArrayView) and item.memory.space is not Space.GLOBAL:
             is_unnamed = item.memory.name == f"{item.memory.space.value}_array"
             item.memory.name = name if is_unnamed else item.memory.name
-        if is_scalar(item) or isinstance(item, ArrayView):
+        if (is_scalar(item) or isinstance(item, ArrayView)) and not self.frame.is_library:
             self.variables[self.builder.position, name] = item
         self.frame.bindings[name] = self.binding(item)
 
@@ -126,13 +133,20 @@ class Context:
             if isinstance(item, Unusable):
                 raise Refusal(NameNotFound, f"`{name}` {item.reason}", item.advice)
             return item
+        if name in self.constants and not frame.is_library:
+            return self.constants[name]
         code = frame.function.__code__
         is_local = frame.spellings(name)[0] in (*code.co_varnames, *code.co_cellvars)
         spellings = [] if is_local and not strict else frame.spellings(name)
-        candidates = (self.outside.name(frame.function, each) for each in spellings)
+        candidates = (
+            frame.captured[each] if each in frame.captured else self.outside.name(frame.function, each)
+            for each in spellings
+        )
         found = next((each for each in candidates if each is not MISSING), MISSING)
         if found is MISSING and not is_local:
             found = frame.surroundings.get(name, MISSING)
+        if isinstance(found, Handle) and found.only_inside_kernels:
+            raise Refusal(NotSupported, f"`{name}` was built outside the kernel", "build it inside, from constants")
         if found is not MISSING:
             return adopt(found, strict)
         if is_local:

@@ -18,13 +18,16 @@ from simtjit.frontend.context import RESULT, Context, suggestion
 from simtjit.frontend.functions import Marked
 from simtjit.frontend.merge import Join, Unusable
 from simtjit.frontend.outside import MISSING, adopt
+from simtjit.frontend.unimplemented import Unimplemented
 from simtjit.frontend.vocabulary import BuiltinVariable, in_python
 from simtjit.ir.nodes import Value
 from simtjit.semantics import indexing, operators
 from simtjit.semantics.values import (
+    POINTER,
     ArrayView,
     Axes,
     Group,
+    Handle,
     Scalar,
     Steps,
     describe,
@@ -121,6 +124,10 @@ class Expressions(Context):
         name = node.attr
         if isinstance(owner, Group):
             raise Refusal(InvalidOperation, f"`{name}` of {describe(owner)} must be called", f"write `{name}(...)`")
+        if isinstance(owner, Handle):
+            return owner.attribute(self.site, name)
+        if isinstance(owner, ArrayView) and owner.kind is not None and not (name == "dtype" and not self.site.strict):
+            return owner.kind.attribute(self.site, owner, name)
         if isinstance(owner, (ArrayView, Scalar)):
             found = self._run_time_attribute(owner, name)
         elif isinstance(owner, DType) and name in ("type", "itemsize"):
@@ -134,8 +141,7 @@ class Expressions(Context):
             return self._read_if_builtin(found)
         advice = suggestion(name, dir(owner)) if is_constant(owner) else ""
         if isinstance(owner, ModuleType) and owner.__name__.startswith("simtjit"):
-            problem = f"`{ast.unparse(node)}` does not exist, or simtjit does not implement it"
-            raise Refusal(NotSupported, problem, advice or "docs/operations.md lists the operations")
+            return Unimplemented(ast.unparse(node), advice or "docs/operations.md lists the operations")
         category = NameNotFound if is_constant(owner) else InvalidShape
         raise Refusal(category, f"{describe(owner)} has no attribute `{name}`", advice)
 
@@ -146,13 +152,13 @@ class Expressions(Context):
                 return self.site.apply("pair_member", owner.dtype.member, owner.value, member=name)
             return owner.dtype if name == "dtype" and not strict else MISSING
         if name == "shape" or (name == "stride" and strict):
-            sizes = owner.shape if name == "shape" else owner.strides
+            sizes = owner.shape if name == "shape" else owner.extra or owner.strides
             return Axes(Scalar.of(size) if isinstance(size, Value) else size for size in sizes)
         if name == "size" and not strict:
             multiply = functools.partial(operators.binary, self.site, "multiply")
             return functools.reduce(multiply, self._run_time_attribute(owner, "shape") or (1,))
         dtype = owner.record.numpy if owner.record else owner.memory.dtype
-        return MISSING if strict else {"dtype": dtype, "ndim": len(owner.shape)}.get(name, MISSING)
+        return MISSING if strict and self.site.simt else {"dtype": dtype, "ndim": len(owner.shape)}.get(name, MISSING)
 
     def _read_if_builtin(self, item: Any) -> Any:
         if isinstance(item, BuiltinVariable):
@@ -165,6 +171,11 @@ class Expressions(Context):
         return self.subscript(self.evaluate(node.value), node)
 
     def subscript(self, owner: Any, node: ast.Subscript) -> Any:
+        if isinstance(owner, Handle):
+            return owner.subscript(self.site, self.evaluate(node.slice))
+        if isinstance(owner, ArrayView) and owner.kind is not None:
+            index = self.evaluate(node.slice)
+            return owner.kind.subscript(self.site, owner, index if isinstance(index, tuple) else (index,))
         if isinstance(owner, ArrayView):
             return indexing.read(self.site, owner, self.indices(node))
         if isinstance(owner, Marked):
@@ -191,6 +202,13 @@ class Expressions(Context):
         if type(symbol) not in _BINARY:
             raise Refusal(NotSupported, "`@` is not an operator of kernels", "write the loop")
         op = _BINARY[type(symbol)]
+        if isinstance(right, ArrayView) and op == "add":
+            left, right = right, left
+        if isinstance(left, ArrayView) and left.kind is POINTER and op in ("add", "subtract"):
+            distance = Scalar.of(self.site.integer(right, "an offset"))
+            return indexing.advanced(
+                self.site, left, distance if op == "add" else operators.unary(self.site, "negate", distance)
+            )
         if _are_python_objects(left, right) and left is not None and right is not None:
             return in_python(self.site, operators.PYTHON[op], left, right)
         return operators.binary(self.site, op, left, right)
@@ -298,7 +316,9 @@ def _are_python_objects(left: Any, right: Any) -> bool:
 
 
 def _comparable(item: Any) -> Any:
-    """Let `array.dtype == np.float32` hold."""
+    """Let `array.dtype == np.float32` hold, and `ptr is None` for a null argument."""
+    if isinstance(item, ArrayView) and item.is_null:
+        return None
     if isinstance(item, np.dtype) or (isinstance(item, type) and issubclass(item, np.generic)):
         try:
             return named_dtype(item) or item

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 import inspect
 import numbers
@@ -12,6 +13,7 @@ from typing import Any
 
 from simtjit.dtypes import DType
 from simtjit.errors import Refusal
+from simtjit.frontend.outside import closure_of
 from simtjit.frontend.source import first_line, remember_text
 from simtjit.ops.threads import MAX_THREADS
 from simtjit.semantics.values import ArrayView, describe, dtype_of, is_scalar
@@ -40,13 +42,29 @@ class Tensor:
 
     shape: Any
     dtype: Any
+    layout: str
 
-    def __init__(self, shape: Any = (...,), dtype: Any = None, *_ignored: Any) -> None:
-        object.__setattr__(self, "shape", shape)
-        object.__setattr__(self, "dtype", dtype)
+    def __init__(self, shape: Any = (...,), dtype: Any = None, *extras: Any, layout: Any = "ND", **others: Any) -> None:
+        layouts = [each for each in extras if isinstance(each, str) and len(each) == 2]
+        for name, value in {"shape": shape, "dtype": dtype, "layout": (*layouts, layout)[0]}.items():
+            object.__setattr__(self, name, value)
 
     def __class_getitem__(cls, arguments: Any) -> Tensor:
         return cls(*arguments) if isinstance(arguments, tuple) else cls(arguments)
+
+
+class Tile(Tensor):
+    """The older annotation `pl.Tile[[rows, columns], dtype]`."""
+
+
+@dataclass(frozen=True)
+class Ptr:
+    """The annotation `pl.Ptr[dtype]`."""
+
+    dtype: Any
+
+    def __class_getitem__(cls, dtype: Any) -> Ptr:
+        return cls(dtype[0] if isinstance(dtype, tuple) else dtype)
 
 
 class Marked:
@@ -59,9 +77,12 @@ class Marked:
         self.strict = role is not Role.RELAXED
         self.signature = inspect.signature(function, follow_wrapped=False)
         self.surroundings = _constants_around(function)
+        # The vendor's `jit` reads the enclosing function's variables at once, so kernels built in a loop differ.
+        self.captured = closure_of(function) if role in (Role.OUTER, Role.STANDALONE) else {}
         remember_text(function)
         self.position = first_line(function)
         self.max_threads = 1
+        self._annotations: dict[str, Any] = {}
         for name in ("__name__", "__qualname__", "__module__", "__doc__"):
             setattr(self, name, getattr(function, name))
         if role in (Role.RELAXED, Role.ENTRY, Role.STANDALONE):
@@ -78,7 +99,9 @@ class Marked:
         """Return the evaluated annotation of a parameter or of "return"; None if there is none."""
         found = self.function.__annotations__.get(name)
         try:
-            return eval(found, self.function.__globals__, self.surroundings) if isinstance(found, str) else found
+            if isinstance(found, str) and name not in self._annotations:
+                self._annotations[name] = eval(found, self.function.__globals__, self.surroundings)
+            return self._annotations.get(name, found)
         except Exception as error:
             raise Refusal(NameNotFound, f"cannot evaluate the annotation of `{name}`: {error}") from None
 
@@ -91,6 +114,8 @@ class Marked:
     def check_family(self, name: str, item: Any) -> None:
         """Annotations of entries and helper functions never convert: only integer, float, BOOL or Tensor counts."""
         wanted = self.annotation(name)
+        if isinstance(wanted, Ptr):
+            raise Refusal(InvalidVal, f"`{name}` of `{self.name}` cannot be a pointer", "pass a `pl.make_tensor` view")
         if isinstance(wanted, Tensor) or wanted is Tensor:
             matches, expected = isinstance(item, ArrayView), "a Tensor"
         elif isinstance(wanted, DType):
@@ -128,13 +153,19 @@ def _may_annotate(item: Any) -> bool:
     if isinstance(item, (tuple, list)):
         return len(item) <= 32 and all(isinstance(each, (numbers.Integral, Extent)) for each in item)
     is_numpy_dtype = type(item).__module__ == "numpy.dtypes"
-    return is_numpy_dtype or isinstance(item, (numbers.Integral, type, ModuleType, DType, Extent, Tensor))
+    return is_numpy_dtype or isinstance(item, (numbers.Integral, type, ModuleType, DType, Extent, Tensor, Ptr))
 
 
-def expect_kernel_annotation(function: Marked, name: str) -> DType | Tensor:
+def expect_kernel_annotation(function: Marked, name: str) -> Any:
     """Return the annotation that every parameter of a `pl.jit` kernel must have."""
     wanted = function.annotation(name)
     if isinstance(wanted, DType):
+        return wanted
+    if function.role is Role.OUTER and isinstance(wanted, Ptr) and isinstance(wanted.dtype, DType):
+        return wanted
+    if function.role is Role.OUTER and isinstance(wanted, type) and dataclasses.is_dataclass(wanted):
+        if name != list(function.signature.parameters)[-1]:
+            raise Refusal(InvalidType, f"the tiling struct `{name}` must be the last parameter")
         return wanted
     if isinstance(wanted, Tensor) and isinstance(wanted.dtype, DType) and isinstance(wanted.shape, (list, tuple)):
         sizes = wanted.shape[:-1] if wanted.shape and wanted.shape[-1] is ... else wanted.shape

@@ -201,7 +201,7 @@ def _assigned_names(loop: ast.For | ast.While) -> list[str]:
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             names[node.id] = None
         elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store) and isinstance(node.value, ast.Name):
-            names[node.value.id] = None
+            names.update({node.value.id: None} if node.attr in tuple("xyzw") else {})
         elif not isinstance(node, ast.comprehension):
             pending += reversed(list(ast.iter_child_nodes(node)))
     return list(names)

@@ -12,10 +12,11 @@ from typing import Any
 
 from simtjit.dtypes import INT64, DType
 from simtjit.frontend.outside import MISSING, rebuilt
-from simtjit.ir.nodes import Block, Constant, Jump, Region, Value, constant
+from simtjit.ir.nodes import Block, Constant, Jump, Region, Value
+from simtjit.semantics.indexing import size_value
 from simtjit.semantics.promotion import common
 from simtjit.semantics.site import Site
-from simtjit.semantics.values import ArrayView, Scalar, Steps, describe, dtype_of, is_constant, is_scalar
+from simtjit.semantics.values import ArrayView, Handle, Scalar, Steps, describe, dtype_of, is_constant, is_scalar
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,30 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class RowSlot:
-    """A row of one array, at an offset that may differ."""
+class ViewLayout:
+    """Views of one memory whose numbers may differ. `numbers` is the layout of what `_numbers` returns."""
 
-    view: ArrayView
+    model: ArrayView
+    numbers: tuple[Any, ...]
+
+
+def _numbers(view: ArrayView) -> tuple[Any, ...]:
+    sizes = (view.offset or 0, view.extent, *view.shape, *view.strides, *view.extra)
+    return tuple(Scalar.of(each) if isinstance(each, Value) else each for each in sizes)
+
+
+def _with_numbers(model: ArrayView, numbers: tuple[Any, ...]) -> ArrayView:
+    offset, extent, *rest = (each.value if isinstance(each, Scalar) else each for each in numbers)
+    rank = len(model.shape)
+    shape, strides, extra = tuple(rest[:rank]), tuple(rest[rank : 2 * rank]), tuple(rest[2 * rank :])
+    return replace(model, offset=size_value(offset), extent=extent, shape=shape, strides=strides, extra=extra)
+
+
+def _view_layout(item: Any) -> ViewLayout | None:
+    if isinstance(item, ArrayView):
+        numbers = _numbers(item)
+        return ViewLayout(_with_numbers(item, (0,) * len(numbers)), numbers)
+    return item if isinstance(item, ViewLayout) else None
 
 
 UNSET = Unusable("is not set on every path that leads here", "give it a value before the branch or loop")
@@ -57,7 +78,7 @@ def is_same(first: Any, second: Any) -> bool:
         return len(first) == len(second) and all(map(is_same, first, second))
     if isinstance(first, float):
         return first.hex() == second.hex()
-    return isinstance(first, (int, str, Scalar, ArrayView, Slot, RowSlot, Unusable)) and first == second
+    return isinstance(first, (int, str, Scalar, ArrayView, Slot, ViewLayout, Unusable, Handle)) and first == second
 
 
 def unify(first: Any, second: Any, strict: bool) -> Any:
@@ -74,22 +95,18 @@ def unify(first: Any, second: Any, strict: bool) -> Any:
     if isinstance(first, tuple) and isinstance(second, tuple) and len(first) == len(second):
         parts = [unify(a, b, strict) for a, b in zip(first, second, strict=True)]
         return next((part for part in parts if isinstance(part, Unusable)), None) or rebuilt(first, parts)
-    if _row_slot(first) is not None and _row_slot(first) == _row_slot(second):
-        return _row_slot(first)
+    one, other = _view_layout(first), _view_layout(second)
+    if one is not None and other is not None and one.model == other.model:
+        numbers = unify(one.numbers, other.numbers, strict)
+        return numbers if isinstance(numbers, Unusable) else ViewLayout(one.model, numbers)
     advice = "only numbers can differ between paths; to alternate buffers, index one array by a leading axis"
     return Unusable(f"is {_describe(first)} on one path and {_describe(second)} on another", advice)
-
-
-def _row_slot(item: Any) -> RowSlot | None:
-    if isinstance(item, ArrayView):
-        return RowSlot(replace(item, offset=None))
-    return item if isinstance(item, RowSlot) else None
 
 
 def _describe(layout: Any) -> str:
     if isinstance(layout, Slot):
         return f"a run-time {layout.dtype}"
-    return describe(layout.view if isinstance(layout, RowSlot) else layout)
+    return describe(layout.model if isinstance(layout, ViewLayout) else layout)
 
 
 def loosen(item: Any, stays: Callable[[Value | None], bool]) -> Any:
@@ -105,8 +122,11 @@ def loosen(item: Any, stays: Callable[[Value | None], bool]) -> Any:
             if is_same(bounds, loosen(bounds, stays))
             else Unusable("is a range from another branch", "make it here")
         )
-    if isinstance(item, ArrayView) and item.offset is not None and not stays(item.offset):
-        return _row_slot(item)
+    view = _view_layout(item)
+    # A whole array's numbers are the program's parameters. Constant sizes stay constant.
+    if view is not None and (item is view or item.offset is not None or item.extent is not None):
+        numbers = loosen(view.numbers, lambda value: value is None or stays(value))
+        return item if is_same(numbers, view.numbers) else ViewLayout(view.model, numbers)
     return item
 
 
@@ -114,15 +134,15 @@ def if_maybe_unset(layout: Any) -> Any:
     """Return the layout of a name that some lanes may not have set. A scalar then holds poison; a row cannot."""
     if isinstance(layout, tuple):
         return UNSET if any(if_maybe_unset(each) is UNSET for each in layout) else layout
-    return UNSET if isinstance(layout, RowSlot) else layout
+    return UNSET if isinstance(layout, ViewLayout) else layout
 
 
 def flatten(site: Site, layout: Any, item: Any) -> list[Value]:
     """Return the values that `item` puts in the layout's slots."""
     if isinstance(layout, Slot):
         return [Constant(layout.dtype, layout.dtype.poison) if item is MISSING else site.convert(item, layout.dtype)]
-    if isinstance(layout, RowSlot):
-        return [item.offset or constant(0, INT64)]
+    if isinstance(layout, ViewLayout):
+        return flatten(site, layout.numbers, _numbers(item))
     if not isinstance(layout, tuple):
         return []
     items = [MISSING] * len(layout) if item is MISSING else item
@@ -134,9 +154,8 @@ def instantiate(layout: Any, name: str, values: list[Value]) -> Any:
     if isinstance(layout, Slot):
         values.append(Value(layout.dtype, name))
         return Scalar.of(values[-1])
-    if isinstance(layout, RowSlot):
-        values.append(Value(INT64, name))
-        return replace(layout.view, offset=values[-1])
+    if isinstance(layout, ViewLayout):
+        return _with_numbers(layout.model, instantiate(layout.numbers, name, values))
     return (
         rebuilt(layout, [instantiate(each, name, values) for each in layout]) if isinstance(layout, tuple) else layout
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import dataclasses
 import enum
 import functools
 import struct
@@ -12,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from simtjit.dtypes import from_numpy
+from simtjit.dtypes import DType, from_numpy
 from simtjit.errors import Refusal
 from simtjit.ir.nodes import Constant
 from simtjit.semantics.values import ArrayView, Scalar
@@ -48,9 +49,16 @@ class Outside:
         owner[key]  # a bad key raises here, with Python's own message
         return self._watch((id(owner), "[]", repr(key)), functools.partial(_item, owner, key))
 
+    def result(self, call: Callable[[], Any]) -> Any:
+        """Return what a Python function gives for constant arguments. It is called again before each launch."""
+        return self._watch(object(), call)
+
     def is_unchanged(self) -> bool:
         for read, same_if_identical, snapshot in self._watched.values():
-            current = read()
+            try:
+                current = read()
+            except Exception:
+                return False
             if current is not same_if_identical and _snapshot(current) != snapshot:
                 return False
         return True
@@ -60,6 +68,11 @@ class Outside:
         if key not in self._watched:
             self._watched[key] = (read, object() if _can_mutate(found) else found, _snapshot(found))
         return found
+
+
+def closure_of(function: FunctionType) -> dict[str, Any]:
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {name: _contents(cell) for name, cell in cells if _contents(cell) is not MISSING}
 
 
 def _contents(cell: Any) -> Any:
@@ -99,6 +112,8 @@ def _snapshot(item: Any, depth: int = 0) -> Any:
         content = item
     elif isinstance(item, (tuple, *_MUTABLE)) and depth < 16:  # a container may hold itself
         content = [_snapshot(each, depth + 1) for each in (item.items() if isinstance(item, dict) else item)]
+    elif dataclasses.is_dataclass(item) and not isinstance(item, (type, DType)) and depth < 16:
+        content = [_snapshot(getattr(item, each.name), depth + 1) for each in dataclasses.fields(item)]
     else:
         content = _Identity(item)
     return type(item), content

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from simtjit.dtypes import INT64, DType
@@ -15,8 +15,9 @@ from simtjit.ir.builder import Builder
 from simtjit.ir.nodes import Block, Memory, Program, Space, Value
 from simtjit.ir.verify import verify
 from simtjit.semantics.indexing import size_value
-from simtjit.semantics.site import Site
-from simtjit.semantics.values import ArrayView, Record, Scalar, Size
+from simtjit.semantics.site import UB_BYTES_WITH_SIMT, Site
+from simtjit.semantics.structs import Struct
+from simtjit.semantics.values import ArrayView, Kind, Record, Scalar, Size
 from simtjit.vendor_errors import NotSupported
 
 MAX_BLOCKS = 1 << 40
@@ -30,6 +31,9 @@ class ArrayType(NamedTuple):
     shape: tuple[int | None, ...]
     contiguous: bool
     record: Record | None = None  # if set, the last axis runs over the members of a short vector
+    kind: Kind | None = None
+    is_null: bool = False
+    layout: str = "ND"
 
 
 ArgumentType = ArrayType | DType
@@ -46,10 +50,24 @@ def max_blocks(function: Marked) -> int:
     return MAX_STRICT_BLOCKS if function.strict else MAX_BLOCKS
 
 
-def translate(function: Marked, types: Sequence[ArgumentType]) -> Translation:
+def translate(
+    function: Marked, types: Sequence[ArgumentType], constants: Mapping[str, Any], auto_mutex: bool
+) -> Translation:
+    """`constants` are names that every function in the kernel sees, before its globals."""
+    translation, site = _translate(function, types, constants, auto_mutex=auto_mutex)
+    buffer = site.memories.get("UB")
+    if buffer is not None and buffer.count > UB_BYTES_WITH_SIMT and not site.has_grid:  # an entry was launched
+        translation, _ = _translate(function, types, constants, auto_mutex=auto_mutex, usable_ub=UB_BYTES_WITH_SIMT)
+    return translation
+
+
+def _translate(
+    function: Marked, types: Sequence[ArgumentType], constants: Mapping[str, Any], **settings: Any
+) -> tuple[Translation, Site]:
     root = Block()
     builder = Builder(root.body, function.position)
-    translator = Loops(Site(builder, function.strict, simt=False))
+    translator = Loops(Site(builder, function.strict, simt=False, **settings), constants)
+    translator.site.run_on_pipe = translator.run_on_pipe
     parameters = _Parameters(builder, function.strict)
     arguments = {
         name: parameters.add(name, each) for name, each in zip(function.signature.parameters, types, strict=True)
@@ -65,7 +83,7 @@ def translate(function: Marked, types: Sequence[ArgumentType]) -> Translation:
     sizes = frozenset(parameters.sizes)
     program = Program(function.name, function.position, parameters.listed, root, max_blocks(function), sizes)
     verify(program)
-    return Translation(program, translator.outside, translator.variables)
+    return Translation(program, translator.outside, translator.variables), translator.site
 
 
 def too_deep(function: Marked) -> Exception:
@@ -92,7 +110,7 @@ class _Parameters:
             self.listed.append(scalar)
             return Scalar.of(scalar)
         rank = len(argument.shape)
-        memory = Memory(name, Space.GLOBAL, argument.dtype, rank=rank)
+        memory = Memory(name, Space.GLOBAL, argument.dtype, rank=rank, is_flat=self.strict)
         extent, *passed_shape = sizes = [Value(INT64, f"{name}.size") for _ in range(rank + 1)]
         strides: list[Size] = [Value(INT64, f"{name}.stride") for _ in range(rank)]
         self.listed += [memory, *sizes, *map(size_value, strides)]
@@ -104,7 +122,10 @@ class _Parameters:
                 strides[axis] = self._product(shape[axis + 1], strides[axis + 1])
         if argument.record:
             return ArrayView(memory, tuple(shape[:-1]), tuple(strides[:-1]), record=argument.record)
-        return ArrayView(memory, tuple(shape), tuple(strides), extent=extent if self.strict else None)
+        view = ArrayView(memory, tuple(shape), tuple(strides), extent=extent if self.strict else None)
+        if isinstance(argument.kind, Struct):
+            view = replace(view, extent=None)
+        return replace(view, kind=argument.kind, is_null=argument.is_null, layout=argument.layout)
 
     def _product(self, size: Size, stride: Size) -> Size:
         if isinstance(size, int) and isinstance(stride, int):

@@ -8,7 +8,7 @@ from typing import Any
 
 from simtjit.dtypes import BOOL
 from simtjit.errors import Refusal
-from simtjit.frontend.calls import Calls
+from simtjit.frontend.calls import Calls, is_spelled_in_full
 from simtjit.frontend.context import NotYetTyped
 from simtjit.frontend.merge import Join
 from simtjit.frontend.vocabulary import VectorSection
@@ -49,6 +49,13 @@ class Statements(Calls):
             raise Refusal(NotSupported, "an assignment has one target", "write one statement for each")
         only_names = all(isinstance(target, ast.Name) for target in node.targets)
         item = self.visit(node.value) if only_names else self.evaluate(node.value)
+        if (
+            item is None
+            and self.site.strict
+            and isinstance(node.value, ast.Call)
+            and is_spelled_in_full(node.value.func)
+        ):
+            raise Refusal(InvalidType, f"`{ast.unparse(node.value.func)}` returns nothing here", "make it a statement")
         for target in node.targets:
             self.assign(target, item)
 
@@ -112,7 +119,12 @@ class Statements(Calls):
         return owner._replace(**{name: member})  # type: ignore[attr-defined]
 
     def _place(self, target: ast.expr) -> tuple[ArrayView, Value]:
-        if isinstance(target, ast.Attribute) and isinstance(target.value, ast.Subscript):
+        if isinstance(target, ast.Attribute) and self.site.strict:
+            struct = self.evaluate(target.value)
+            if isinstance(struct, ArrayView) and struct.kind is not None:
+                member = struct.kind.member_to_assign(self.site, struct, target.attr)
+                return member, indexing.locate(self.site, member, [0])
+        elif isinstance(target, ast.Attribute) and isinstance(target.value, ast.Subscript):
             view, offset = self._place(target.value)
             if view.record is None or target.attr not in tuple(view.record.members):
                 advice = "store the whole element, or view a pair's array as 16-bit floats"

@@ -17,9 +17,20 @@ from simtjit.frontend.outside import adopt
 from simtjit.ir.nodes import Value
 from simtjit.ops import OPS, Op
 from simtjit.semantics import operators
+from simtjit.semantics.promotion import promote
 from simtjit.semantics.site import Site
-from simtjit.semantics.values import ArrayView, Dim3, Scalar, Steps, constant_integer, describe, dtype_of, is_constant
-from simtjit.vendor_errors import InvalidArgument, InvalidType, InvalidVal, NotSupported, OutOfRange
+from simtjit.semantics.values import (
+    ArrayView,
+    Dim3,
+    Handle,
+    Scalar,
+    Steps,
+    constant_integer,
+    describe,
+    dtype_of,
+    is_constant,
+)
+from simtjit.vendor_errors import InvalidArgument, InvalidShape, InvalidType, InvalidVal, NotSupported, OutOfRange
 
 MAX_CONSTANT_ITEMS = 1 << 16
 
@@ -39,9 +50,13 @@ class Form:
     name: str
     call: Callable[..., Any]
     outer_only: bool = True
+    quotes_first: bool = False  # `call` also gets the source text of the first argument, after the site
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise Error(f"`pl.{self.name}` runs only inside a kernel")
+
+
+OLD_LAUNCH = Form("simt.launch", lambda site, function, *, threads, args: None)  # the translator does the work
 
 
 class VectorSection:
@@ -121,6 +136,13 @@ def _divmod(site: Site, dividend: Any, divisor: Any) -> tuple[Any, ...]:
     return tuple(operators.binary(site, op, dividend, divisor) for op in ("floor_divide", "modulo"))
 
 
+def outer_abs(site: Site, x: Any) -> Any:
+    if not isinstance(x, Scalar):
+        return in_python(site, abs, x)
+    value = site.convert(x, promote(x.dtype, x.dtype))
+    return site.apply("abs", value.dtype, value)
+
+
 def _math(op: str, site: Site, *items: Any) -> Any:
     OPS[op].signature().bind(*items)
     return OPS[op].call(site, *items)
@@ -188,7 +210,9 @@ def is_pure(function: Any) -> bool:
 def call_builtin(site: Site, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
     """Translate a call of something that is neither an operation nor a function to inline."""
     name = describe(function)
-    table = STRICT_BUILTINS if site.strict else RELAXED_BUILTINS
+    table = (
+        RELAXED_BUILTINS if not site.strict else STRICT_BUILTINS if site.simt else {**STRICT_BUILTINS, abs: outer_abs}
+    )
     handler = next((handler for builtin, handler in table.items() if builtin is function), None)
     constant = is_constant((*args, *kwargs.values()))
     if handler and not kwargs and (not constant or function in (min, max, range, reversed)):
@@ -199,8 +223,10 @@ def call_builtin(site: Site, function: Any, args: list[Any], kwargs: dict[str, A
     moves_items = not site.strict and function in _ON_TUPLES and all(isinstance(each, tuple) for each in args[:1])
     if _describes_dtypes(function):
         args = [each.numpy if isinstance(each, DType) else each for each in args]
-    if (constant and is_pure(function)) or moves_items or function is Dim3:
+    if (constant and (is_pure(function) or (callable(function) and not site.simt))) or moves_items or function is Dim3:
         return in_python(site, function, *map(_as_python, args), **kwargs)
+    if isinstance(function, type) and issubclass(function, Handle):
+        raise Refusal(InvalidShape, f"{name} takes only constants")
     if not callable(function):
         raise Refusal(InvalidType, f"{name} cannot be called")
     simt = "pl.simt" if site.strict else "simt"

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from simtjit.dtypes import BOOL, DType
+from simtjit.dtypes import BOOL, INT64, DType
 from simtjit.errors import Position
-from simtjit.ir.nodes import Apply, Block, If, Jump, Region, Target, Value, constant, known_integer
+from simtjit.ir.nodes import Apply, Block, If, Jump, Loop, Region, Target, Value, constant, known_integer
 
 
 class Builder:
@@ -70,6 +70,19 @@ class Builder:
             yield
             self.jump(block)
         self.region.statements.append(block)
+
+    @contextmanager
+    def count(self, start: Value | int, stop: Value | int, step: int = 1) -> Iterator[Value]:
+        """Build code that runs for each INT64 in `range(start, stop, step)`, where `step` is positive."""
+        index, done = Value(INT64), Block()
+        done.body.end = loop = Loop(self.position, values=[index], initial=[_like(start, index)], counted=True)
+        with self.inside(loop.body):
+            branch = self.branch(self.compare("lt", index, stop))
+        branch.otherwise.end = Jump(done)
+        with self.inside(branch.then):
+            yield index
+            self.jump(loop, [self.binary("add", index, step)])
+        self.region.statements.append(done)
 
     def close(self, block: Block, jumps: Sequence[Jump]) -> None:
         """Append a finished block. One that lanes only fall out of, or never rejoin after, is pasted in flat."""

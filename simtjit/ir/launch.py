@@ -78,6 +78,8 @@ class Launch(NamedTuple):
                 reaches = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
                 origin = -sum(min(reach, 0) for reach in reaches)
                 count = 0 if 0 in shape else sum(map(abs, reaches)) + 1
+                if memory.is_flat:
+                    origin, count = 0, self.words[place + 1]
                 raw = (ctypes.c_char * (count * size)).from_address(self.words[place] - origin * size)
                 spans[memory] = np.frombuffer(memoryview(raw), np.uint8) if count else np.empty(0, np.uint8), origin
         return spans

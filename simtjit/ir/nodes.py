@@ -72,6 +72,12 @@ class Memory:
     count: int = 0
     contents: tuple[int, ...] = ()  # the bits of a table's elements
     rank: int = 0
+    is_flat: bool = False  # an argument whose length counts, and not its shape or strides
+    parent: Memory | None = None  # the allocation whose bytes these are, if they are another's
+
+    @property
+    def root(self) -> Memory:
+        return self.parent or self
 
 
 @dataclass(eq=False)
@@ -128,6 +134,7 @@ class Threads:
     max_threads: int
     body: Region = field(default_factory=Region)
     values: list[Value] = field(default_factory=list)  # always empty
+    pipe: str = "V"  # of an outer kernel
 
 
 @dataclass(eq=False)
@@ -218,4 +225,6 @@ def jumps_by_target(root: Node) -> dict[Target, list[Jump]]:
 
 
 def memories_of(root: Node) -> list[Memory]:
-    return list(dict.fromkeys(node.attrs["memory"] for node in applies(root) if "memory" in node.attrs))
+    """Return the allocations that are used under `root`."""
+    used = (each.root for node in applies(root) for each in node.attrs.values() if isinstance(each, Memory))
+    return list(dict.fromkeys(used))

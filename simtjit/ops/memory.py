@@ -10,7 +10,7 @@ from simtjit.ir.nodes import Apply, Memory, Space
 from simtjit.ops.arithmetic import Operator
 from simtjit.ops.registry import Effect, Lanes, Op, Visibility, Warp, register
 from simtjit.semantics.indexing import dense_view
-from simtjit.semantics.site import Site
+from simtjit.semantics.site import UB_BYTES_WITH_SIMT, Site
 from simtjit.semantics.values import ArrayView, Record, constant_integer, describe
 from simtjit.vector import access
 from simtjit.vector.emitter import Emitter
@@ -79,7 +79,7 @@ class Declaration(Op):
 class SharedArray(Declaration):
     """Return an array that the threads of a block share. It starts as poison. A block has 216 KiB in all."""
 
-    space, max_bytes = Space.SHARED, 216 * 1024
+    space, max_bytes = Space.SHARED, UB_BYTES_WITH_SIMT
 
 
 @register("local_array")

@@ -118,7 +118,7 @@ def written_memories(program: Program) -> dict[Memory, Position]:
     written: dict[Memory, Position] = {}
     for node in applies(program.root):
         if acts(node) and "memory" in node.attrs and node.attrs["memory"].space is Space.GLOBAL:
-            written.setdefault(node.attrs["memory"], node.position)
+            written.setdefault(node.attrs["memory"].root, node.position)
     return written
 
 

@@ -18,6 +18,7 @@ from simtjit.ir.nodes import (
     Region,
     Space,
     Target,
+    Threads,
     Value,
     applies,
     constant,
@@ -38,7 +39,7 @@ def add_waits(program: Program) -> Program:
 
 def _awaited_reads(loop: Loop) -> list[Apply]:
     """Return the loop's reads that decide when it ends, and that another warp's write could change."""
-    inside = {node for node in walk(loop) if isinstance(node, (Block, Loop))}
+    inside = {node for node in walk(loop) if isinstance(node, Target)}
     data = data_sources(loop)
     sources = {value: list(operands) for value, operands in data.items()}
     exits: set[Value] = set()
@@ -116,6 +117,8 @@ class _GridBarriers(Rewriter):
 
     def __init__(self, program: Program) -> None:
         super().__init__(program)
+        teams = (node for node in walk(program.root) if isinstance(node, Threads))
+        self.in_simt_code = {node for team in teams for node in applies(team)}
         self.elected = Memory("elected", Space.SHARED, INT32, 1)
         self.arrivals = Memory("arrivals", Space.GRID, INT64, 1)
 
@@ -123,6 +126,9 @@ class _GridBarriers(Rewriter):
         if node.op != "grid_sync":
             return super().apply(node, operands)
         builder, first = self.builder, constant(0, INT64)
+        if node not in self.in_simt_code:
+            self._arrive_and_wait(builder, first)
+            return None
         builder.effect("store", first, constant(0, INT32), memory=self.elected, volatile=False)
         builder.effect("syncthreads")
         ticket = builder.apply("atomic_add", INT32, first, constant(1, INT32), memory=self.elected)

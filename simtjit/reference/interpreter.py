@@ -147,9 +147,12 @@ class WarpRun:
     def locate(self, memory: Memory, offsets: Lanes) -> tuple[NDArray[Any], Lanes]:
         is_local = memory.space is Space.LOCAL
         owner = self.private if is_local else self.block.memories
-        if memory not in owner:
-            owner[memory] = _fresh(memory, WARP_SIZE if is_local else 1), 0
-        elements, origin = owner[memory]
+        if memory.root not in owner:
+            owner[memory.root] = _fresh(memory.root, WARP_SIZE if is_local else 1), 0
+        elements, origin = owner[memory.root]
+        if memory.parent is not None:
+            raw, dtype = elements.view(np.uint8), memory.dtype
+            elements = raw[: raw.size - raw.size % dtype.size].view(np.uint8 if dtype.kind == "bool" else dtype.numpy)
         return elements, offsets + (np.arange(WARP_SIZE) * memory.count if is_local else origin)
 
     def fault(self, node: Apply, lanes: Mask, *details: Lanes) -> None:

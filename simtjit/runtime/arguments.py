@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simtjit.dtypes import BOOL, BY_NAME, FP32, HALVES, INT64, UINT64, DType, from_numpy, to_bits
+from simtjit.dtypes import BOOL, BY_NAME, FP32, INT64, UINT64, DType, from_numpy, to_bits
 from simtjit.errors import Refusal
-from simtjit.frontend.functions import Extent, Marked, Role, Tensor, expect_kernel_annotation
+from simtjit.frontend.functions import Marked
 from simtjit.frontend.program import ArgumentType, ArrayType, stand_in
 from simtjit.ir.ranges import MAX_EXTENT
 from simtjit.semantics.values import Record
-from simtjit.vendor_errors import InvalidFormat, InvalidShape, InvalidType, NotSupported, OutOfRange
+from simtjit.vendor_errors import InvalidFormat, InvalidShape, InvalidType, OutOfRange
 
 
 class Argument(NamedTuple):
@@ -38,14 +38,9 @@ def argument_for(function: Marked, name: str, given: Any) -> Argument:
     record = Record.named(given.dtype) if isinstance(given, np.ndarray) and not function.strict else None
     if record is not None:
         return _short_vectors(name, given, record)
-    array = _array(name, given)
-    if function.role in (Role.OUTER, Role.STANDALONE):
-        wanted = expect_kernel_annotation(function, name)
-        if isinstance(wanted, Tensor):
-            return _annotated_tensor(name, wanted, array, given)
-        return _annotated_scalar(name, wanted, given)
+    array = array_of(name, given)
     if array is None:
-        argument = _scalar(name, given)
+        argument = scalar_argument(name, given)
     else:
         argument = _passed(array, _dense(name, array).shape if function.strict else (None,) * len(array.shape))
     if function.strict:
@@ -54,7 +49,7 @@ def argument_for(function: Marked, name: str, given: Any) -> Argument:
 
 
 def _short_vectors(name: str, given: np.ndarray[Any, Any], record: Record) -> Argument:
-    members = _array(name, given[..., None].view(record.element.numpy))
+    members = array_of(name, given[..., None].view(record.element.numpy))
     assert members is not None
     argument = _passed(members, ())
     return argument._replace(
@@ -67,7 +62,7 @@ def _passed(array: Array, static_shape: tuple[int | None, ...]) -> Argument:
     return Argument(ArrayType(array.dtype, static_shape, array.contiguous), words, array.writable, array.owner)
 
 
-def _scalar(name: str, given: Any) -> Argument:
+def scalar_argument(name: str, given: Any) -> Argument:
     if isinstance(given, (bool, float)):
         dtype = BOOL if isinstance(given, bool) else FP32
     elif isinstance(given, int):
@@ -78,11 +73,11 @@ def _scalar(name: str, given: Any) -> Argument:
         return Argument(_element_dtype(name, given.dtype), (int.from_bytes(given.tobytes(), "little"),))
     else:
         advice = "pass `np.array(...)`" if isinstance(given, (list, tuple)) else "pass an array or a number"
-        raise Refusal(InvalidType, f"`{name}` is {_kind(given)}, which a kernel cannot take", advice)
+        raise Refusal(InvalidType, f"`{name}` is {kind_of(given)}, which a kernel cannot take", advice)
     return Argument(dtype, (to_bits(given, dtype),))
 
 
-def _kind(given: Any) -> str:
+def kind_of(given: Any) -> str:
     return "None" if given is None else f"a `{type(given).__name__}`"
 
 
@@ -101,11 +96,12 @@ def _element_dtype(name: str, given: np.dtype[Any]) -> DType:
     raise Refusal(InvalidType, f"`{name}` is {given}, and the chip has no {given}", advice)
 
 
-def _array(name: str, given: Any) -> Array | None:
+def array_of(name: str, given: Any) -> Array | None:
     if isinstance(given, np.ndarray):
         array = _from_numpy(name, given)
     elif "torch" in sys.modules and isinstance(given, sys.modules["torch"].Tensor):
-        array = _from_torch(name, given)
+        with sys.modules["torch"]._C.DisableTorchFunction():  # a simulated npu tensor is then a CPU one
+            array = _from_torch(name, given)
     elif hasattr(type(given), "__dlpack__"):
         try:
             array = _from_numpy(name, np.from_dlpack(given))
@@ -136,12 +132,16 @@ def _from_numpy(name: str, given: np.ndarray[Any, Any]) -> Array:
     return Array(given.ctypes.data, dtype, given.shape, strides, flags.c_contiguous, flags.writeable, given)
 
 
-def _from_torch(name: str, given: Any) -> Array:
-    """Go by the address: bfloat16 and tensors that require gradients pass through neither NumPy nor DLPack."""
-    spelled = str(given.dtype).removeprefix("torch.")
+def check_plain_tensor(name: str, given: Any) -> None:
     if given.device.type != "cpu" or str(given.layout) != "torch.strided" or given.is_neg() or given.is_nested:
         advice = f"pass `{name}.cpu().to_dense().resolve_neg()`"
         raise Refusal(InvalidType, f"`{name}` is not a plain tensor in CPU memory", advice)
+
+
+def _from_torch(name: str, given: Any) -> Array:
+    """Go by the address: bfloat16 and tensors that require gradients pass through neither NumPy nor DLPack."""
+    check_plain_tensor(name, given)
+    spelled = str(given.dtype).removeprefix("torch.")
     if spelled not in BY_NAME:
         advice = f"pass `{name}.float()`, which is float32"
         raise Refusal(InvalidType, f"`{name}` is {spelled}, and the chip has no {spelled}", advice)
@@ -160,38 +160,3 @@ def _dense(name: str, array: Array) -> Array:
             InvalidShape, f"`{name}` has the shape {array.shape}", "a Tensor has at least one axis, none empty"
         )
     return array
-
-
-def _annotated_tensor(name: str, wanted: Tensor, array: Array | None, given: Any) -> Argument:
-    if array is None:
-        raise Refusal(InvalidType, f"`{name}` is annotated as a Tensor, but is {_kind(given)}", "pass an array")
-    # The vendor lets a tensor of the same width fill a UINT16 or UINT32 parameter, which torch long lacked.
-    stands_in = (
-        wanted.dtype.name in ("uint16", "uint32") and array.dtype.bits == wanted.dtype.bits and array.dtype.integer
-    )
-    if array.dtype is not wanted.dtype and not stands_in:
-        problem = f"`{name}` is annotated as {wanted.dtype}, but holds {array.dtype}"
-        raise Refusal(InvalidType, problem, "convert the array, or change the annotation")
-    sizes = list(wanted.shape)
-    if sizes and sizes[-1] is ...:
-        sizes[-1:] = [Extent.STATIC] * (len(array.shape) - len(sizes) + 1)
-    pairs = list(zip(sizes, array.shape, strict=False))
-    if len(sizes) != len(array.shape) or any(not isinstance(size, Extent) and size != real for size, real in pairs):
-        spelled = ", ".join(getattr(size, "name", str(size)) for size in sizes)
-        problem = f"`{name}` is annotated with the shape [{spelled}], but has {list(array.shape)}"
-        raise Refusal(InvalidType, problem, "reshape the array, or change the annotation")
-    static = tuple(None if size is Extent.DYNAMIC else real for size, real in pairs)
-    return _passed(_dense(name, array)._replace(dtype=wanted.dtype), static)
-
-
-def _annotated_scalar(name: str, dtype: DType, given: Any) -> Argument:
-    if dtype in HALVES:
-        raise Refusal(NotSupported, f"the scalar parameter `{name}` cannot be {dtype}", "annotate it as `pl.DT_FP32`")
-    number = given.item() if isinstance(given, np.generic) else given
-    expected = int if dtype.integer else float if dtype.floating else bool
-    if not isinstance(number, expected):
-        problem = f"`{name}` is annotated as {dtype}, but is {_kind(given)}"
-        raise Refusal(InvalidType, problem, f"pass a Python `{expected.__name__}`")
-    if isinstance(number, int):
-        _scalar(name, number)  # the value wraps to the dtype, but must fit the 64 bits that are passed
-    return Argument(dtype, (to_bits(number, dtype),))

@@ -15,16 +15,16 @@ from simtjit.ir.launch import Grid, Shape
 from simtjit.settings import setting
 from simtjit.vendor_errors import InvalidArgument, InvalidOperation, InvalidType, NotSupported, OutOfRange
 
-NO_BRACKETS: Any = object()
 _ONE = (1, 1, 1)
 
 
-def grid_of(function: Marked, key: Any) -> Grid:
+def grid_of(function: Marked, sizes: tuple[Any, ...]) -> Grid:
     name, role = function.name, function.role
-    sizes = () if key is NO_BRACKETS else key if isinstance(key, tuple) else (key,)
     if role is Role.OUTER:
-        if len(sizes) > 2:
-            raise Refusal(InvalidArgument, "too many launch sizes", f"write `{name}[None, blocks](...)`")
+        if len(sizes) > 2 or any(isinstance(each, dict) for each in sizes):
+            raise Refusal(
+                InvalidArgument, "these brackets do not suit the kernel", f"write `{name}[None, blocks](...)`"
+            )
         blocks = _size(_after_stream(sizes, 1)[0]) if sizes else setting("cores")
         return _checked(function, (blocks, 1, 1), _ONE, blocks)
     if role is Role.STANDALONE:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 from simtjit.dtypes import WARP_SIZE
-from simtjit.errors import KernelFault, PortabilityWarning, Position, help_note
+from simtjit.errors import KernelFault, PortabilityWarning, Position, also_being, help_note
 from simtjit.ir.launch import MAX_PRINTED_WORDS, Fault, Printed
 from simtjit.semantics.formatting import render
+from simtjit.vendor_errors import RuntimeFailure
 
 
 def write_output(printed: Sequence[Printed], fault: Fault | None) -> None:
@@ -27,10 +29,11 @@ def write_output(printed: Sequence[Printed], fault: Fault | None) -> None:
     sys.stdout.write("".join(texts))
 
 
-def fault_error(kernel: str, fault: Fault) -> KernelFault:
+def fault_error(kernel: str, strict: bool, fault: Fault) -> KernelFault:
     warp, lane = divmod(fault.thread, WARP_SIZE)
     where = f"kernel `{kernel}`, block {fault.block}, thread {fault.thread} (warp {warp}, lane {lane})"
-    error = KernelFault(fault.position.describe(f"{fault.kind}: {fault.message}", where, help_note(fault.advice)))
+    kind = also_being(KernelFault, RuntimeFailure) if strict else KernelFault
+    error = kind(fault.position.describe(f"{fault.kind}: {fault.message}", where, help_note(fault.advice)))
     error.kind, error.block, error.thread = fault.kind, fault.block, fault.thread
     error.filename, error.lineno = fault.position.filename, fault.position.lineno
     return error
@@ -42,3 +45,11 @@ def warn_of_late_barrier(barrier: Position) -> None:
         "vendor documents a hang on the chip; keep those threads running, and guard their work with `if`"
     )
     warnings.warn_explicit(message, PortabilityWarning, barrier.filename, barrier.lineno)
+
+
+_shown_once: dict[Any, Any] = {}  # the `warnings` module's record of what it has already shown
+
+
+def warn_of_oversized_launch(launch: Position, blocks: int, cores: int) -> None:
+    message = f"{blocks} blocks are more than the {cores} vector cores. They run here, but newer launchers refuse that"
+    warnings.warn_explicit(message, PortabilityWarning, launch.filename, launch.lineno, registry=_shown_once)

@@ -17,6 +17,7 @@ from simtjit.semantics.values import ArrayView, Axes, Record, Scalar, Size, desc
 from simtjit.vendor_errors import InvalidShape, InvalidType, InvalidVal, NotSupported, OutOfRange
 
 Bound = tuple[Value, Value, str]  # an index, its limit, and the message if it is outside
+UNKNOWN_LENGTH = INT64.highest  # for an axis that only the allocation limits
 _GUARD_ADVICE = "guard the access with an `if`, or launch fewer threads; negative indices do not wrap"
 
 
@@ -27,6 +28,13 @@ def dense_view(memory: Memory, shape: Sequence[int], record: Record | None = Non
 
 def size_value(size: Size) -> Value:
     return size if isinstance(size, Value) else constant(size, INT64)
+
+
+def advanced(site: Site, view: ArrayView, elements: Any) -> ArrayView:
+    if view.memory.dtype.bits < 8:
+        raise Refusal(NotSupported, "simtjit does not address 4-bit elements", "view the bytes as `pl.DT_UINT8`")
+    distance = site.integer(elements, "an offset")
+    return replace(view, offset=distance if view.offset is None else site.builder.binary("add", view.offset, distance))
 
 
 def locate(site: Site, view: ArrayView, indices: Sequence[Any]) -> Value:
@@ -101,8 +109,7 @@ def tuple_item(site: Site, items: tuple[Any, ...], index: Any) -> Any:
     dtype = functools.reduce(common, dtypes)
     if all(map(is_literal, items)):
         contents = tuple(site.retyped(item, dtype).bits for item in items)
-        table = site.memory((dtype, contents), lambda: Memory("tuple", Space.TABLE, dtype, len(items), contents))
-        return read(site, dense_view(table, [len(items)]), [index])
+        return read(site, dense_view(site.table(dtype, contents), [len(items)]), [index])
     _checked(site, position, [(position, size_value(len(items)), "index {0} is outside a tuple of {1}")])
     chosen = site.convert(items[0], dtype)
     for number, item in enumerate(items[1:], 1):
@@ -111,14 +118,14 @@ def tuple_item(site: Site, items: tuple[Any, ...], index: Any) -> Any:
 
 
 def _expect_rank(view: ArrayView, indices: Sequence[Any]) -> None:
-    if len(indices) != len(view.shape):
+    if len(indices) != len(view.shape) or (view.kind is not None and not view.is_window):
         problem = f"`{view.memory.name}` has rank {len(view.shape)} here, but is given {len(indices)} indices"
         raise Refusal(InvalidShape, problem, "write one index for each axis")
 
 
 def _offset(site: Site, view: ArrayView, indices: Sequence[Any]) -> tuple[Value, list[Bound]]:
     builder, name = site.builder, view.memory.name
-    terms, bounds = [] if view.offset is None else [view.offset], []
+    terms, bounds = [] if view.offset is None or view.is_window else [view.offset], []
     for axis, (item, size, stride) in enumerate(zip(indices, view.shape, view.strides, strict=False), view.first_axis):
         index = site.integer(item, "an index")
         if site.strict and is_literal(item) and view.memory.space is not Space.TABLE:
@@ -131,6 +138,8 @@ def _offset(site: Site, view: ArrayView, indices: Sequence[Any]) -> tuple[Value,
     offset = functools.reduce(functools.partial(builder.binary, "add"), terms) if terms else constant(0, INT64)
     if view.extent is not None:
         bounds = [(offset, size_value(view.extent), f"element {{0}} is outside `{name}`, which has {{1}}")]
+    if view.is_window and view.offset is not None:
+        offset = builder.binary("add", view.offset, offset)
     return offset, bounds
 
 

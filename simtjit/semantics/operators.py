@@ -87,6 +87,14 @@ def binary(site: Site, op: str, left: Any, right: Any) -> Any:
     return Scalar(site.builder.binary(op, a, b), dtype)
 
 
+def truncated_quotient(site: Site, left: Scalar, right: Scalar) -> Scalar:
+    """Divide integers of one dtype toward zero."""
+    floored, remainder = (binary(site, op, left, right) for op in ("floor_divide", "modulo"))
+    builder = site.builder
+    overshot = builder.binary("and", builder.compare("lt", floored.value, 0), builder.compare("ne", remainder.value, 0))
+    return Scalar.of(builder.binary("add", floored.value, builder.convert(overshot, floored.dtype)))
+
+
 def compare(site: Site, op: str, left: Any, right: Any) -> Any:
     if is_literal(left) and is_literal(right):
         return PYTHON[op](left, right)

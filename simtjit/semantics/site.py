@@ -11,10 +11,13 @@ from typing import Any
 from simtjit.dtypes import BOOL, FP32, INT32, INT64, DType
 from simtjit.errors import Refusal
 from simtjit.ir.builder import Builder
-from simtjit.ir.nodes import Constant, Memory, Value, constant
+from simtjit.ir.nodes import Constant, Memory, Space, Value, constant
 from simtjit.semantics.promotion import common
-from simtjit.semantics.values import Scalar, describe, dtype_of, is_literal, named_dtype
+from simtjit.semantics.values import ArrayView, Scalar, describe, dtype_of, is_literal, named_dtype
 from simtjit.vendor_errors import InvalidType, NotSupported, OutOfRange, PyptoProError
+
+UB_BYTES = 248 * 1024  # of the Unified Buffer, for Tiles
+UB_BYTES_WITH_SIMT = 216 * 1024  # when the kernel launches threads, which need a data cache
 
 
 @dataclass
@@ -24,6 +27,11 @@ class Site:
     simt: bool  # False in an outer kernel
     has_grid: bool = True  # False under an entry
     memories: dict[Hashable, Memory] = field(default_factory=dict)
+    state_offsets: dict[Hashable, int] = field(default_factory=dict)
+    usable_ub: int = UB_BYTES
+    auto_mutex: bool = True
+    # The translator's way to inline one of simtjit's own kernels, given the pipe, the function and its arguments.
+    run_on_pipe: Callable[[str, Any, list[Any]], None] = field(init=False)
     skipped: Value | None = None  # lanes for which Python's `and` or `or` would not have come here
 
     def scalar(self, item: Any) -> Scalar:
@@ -118,3 +126,18 @@ class Site:
         if key not in self.memories:
             self.memories[key] = create()
         return self.memories[key]
+
+    def alias(self, memory: Memory, dtype: DType, name: str) -> Memory:
+        """Return the same bytes as elements of `dtype`."""
+        root = memory.root
+        if (dtype, name) == (root.dtype, root.name):
+            return root
+        return self.memory((root, dtype, name), lambda: Memory(name, root.space, dtype, parent=root))
+
+    def table(self, dtype: DType, contents: tuple[int, ...]) -> Memory:
+        return self.memory((dtype, contents), lambda: Memory("tuple", Space.TABLE, dtype, len(contents), contents))
+
+    def use_on(self, pipe: str, *items: Any) -> None:
+        for item in items:
+            if isinstance(item, ArrayView) and item.kind is not None:
+                item.kind.use_on(self, item, pipe)

@@ -16,7 +16,7 @@ import numpy as np
 from simtjit.dtypes import BOOL, FP32, INT64, UINT64, DType, from_numpy
 from simtjit.errors import Refusal
 from simtjit.ir.nodes import Memory, Value, known_integer
-from simtjit.vendor_errors import InvalidType, NotSupported, OutOfRange
+from simtjit.vendor_errors import InvalidShape, InvalidType, InvalidVal, NotSupported, OutOfRange
 
 
 @dataclass(frozen=True)
@@ -84,6 +84,50 @@ class ArrayView:
     extent: Size | None = None
     first_axis: int = 0
     record: Record | None = None  # if each element is a short vector of `memory`'s dtype
+    kind: Kind | None = None  # if it is not a plain array or Tensor
+    extra: tuple[Size, ...] = ()  # the kind's own; for a Tensor, the strides that `load` and `store` honour
+    is_window: bool = False  # the extent counts from `offset`, and not from the start of the memory
+    is_null: bool = False
+    layout: str = "ND"
+
+
+class Kind:
+    """What a view can be besides an array: a pointer, a Tile or a struct. `site` is a `Site`."""
+
+    def describe(self, view: ArrayView) -> str:
+        return f"a pointer into `{view.memory.name}`"
+
+    def attribute(self, site: Any, view: ArrayView, name: str) -> Any:
+        raise Refusal(InvalidShape, f"{self.describe(view)} has no attribute `{name}` here")
+
+    def member_to_assign(self, site: Any, view: ArrayView, name: str) -> ArrayView:
+        raise Refusal(InvalidType, f"cannot assign to `{name}` of {self.describe(view)}")
+
+    def subscript(self, site: Any, view: ArrayView, indices: tuple[Any, ...]) -> Any:
+        raise Refusal(InvalidType, "a pointer cannot be indexed", "view it with `pl.make_tensor`")
+
+    def enter_simt(self, site: Any, view: ArrayView) -> None:
+        raise Refusal(
+            InvalidVal, f"a SIMT function cannot take {self.describe(view)}", "pass scalars, Tensors and Tiles"
+        )
+
+    def use_on(self, site: Any, view: ArrayView, pipe: str) -> None:
+        """Mark that an operation on `pipe` is about to use the view."""
+
+
+POINTER = Kind()
+
+
+class Handle:
+    """An outer kernel's object that holds only constants, such as a group of Tiles."""
+
+    only_inside_kernels = False
+
+    def attribute(self, site: Any, name: str) -> Any:
+        raise Refusal(InvalidShape, f"{describe(self)} has no attribute `{name}`")
+
+    def subscript(self, site: Any, index: Any) -> Any:
+        raise Refusal(InvalidType, f"{describe(self)} cannot be indexed")
 
 
 @dataclass(frozen=True)
@@ -194,7 +238,7 @@ def describe(item: Any) -> str:
     if isinstance(item, Scalar):
         return f"a run-time {item.dtype}"
     if isinstance(item, ArrayView):
-        return f"the array `{item.memory.name}`"
+        return item.kind.describe(item) if item.kind else f"the array `{item.memory.name}`"
     if isinstance(item, Group):
         return f"a {item.kind} group"
     if isinstance(item, tuple):

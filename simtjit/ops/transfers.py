@@ -1,0 +1,70 @@
+"""What an outer kernel's pipes do: copies between memories, and the flags and mutexes that order them."""
+
+from __future__ import annotations
+
+import numpy as np
+from llvmlite import ir
+
+from simtjit.dtypes import UNSIGNED
+from simtjit.ir.nodes import Apply
+from simtjit.ops import exact
+from simtjit.ops.arithmetic import Operator
+from simtjit.ops.registry import Effect, Lanes, Warp, register
+from simtjit.vector.code import Code, Pointer
+from simtjit.vector.emitter import Emitter
+from simtjit.vector.reg import Reg
+
+
+@register("copy")
+class Copy(Operator):
+    """Copy a window of bits from `source` to `memory`, row by row. Separate checks cover both ends.
+
+    The operands are the rows and columns, and then an offset, a row stride and a column stride for each side.
+    """
+
+    effect = Effect.ACTS
+    cost = 20_000
+
+    def lower(self, emit: Emitter, node: Apply, rows: Reg, columns: Reg, *sides: Reg) -> None:
+        raw = UNSIGNED[node.attrs["memory"].dtype.bits]
+        target, source = (emit.address(node.attrs[name]).view(raw) for name in ("memory", "source"))
+        emit.code.routine(_copy, rows, columns, target + sides[0], *sides[1:3], source + sides[3], *sides[4:])
+
+    def reference(self, warp: Warp, node: Apply, rows: Lanes, columns: Lanes, *sides: Lanes) -> None:
+        for row in range(rows[0]):
+            (target, to), (source, start) = (
+                warp.locate(node.attrs[name], first[0] + row * pitch[0] + np.arange(columns[0]) * step[0])
+                for name, (first, pitch, step) in (("memory", sides[:3]), ("source", sides[3:]))
+            )
+            exact.raw(target)[to] = exact.raw(source)[start]
+
+
+def _copy(
+    code: Code, rows: Reg, columns: Reg, target: Pointer, pitch: Reg, step: Reg, source: Pointer, *from_strides: Reg
+) -> None:
+    from_pitch, from_step = from_strides
+    with code.count(rows) as row:
+        to, start = target + row * pitch, source + row * from_pitch
+
+        def whole_row() -> None:
+            size = (columns * target.dtype.size).value
+            code.call("llvm.memmove.p0.p0.i64", ir.VoidType(), to.value, start.value, size, ir.IntType(1)(0))
+
+        def one_by_one() -> None:
+            with code.count(columns) as column:
+                (to + column * step).store((start + column * from_step).load())
+
+        code.choose(step.eq(1) & from_step.eq(1), whole_row, one_by_one, None)
+
+
+@register("pipe_event")
+class PipeEvent(Operator):
+    """A flag, mutex or barrier among one core's pipes. Statements run in order here, so it only marks the place."""
+
+    effect = Effect.ACTS
+
+    def lower(self, emit: Emitter, node: Apply, *numbers: Reg) -> None:
+        pass
+
+    def reference(self, warp: Warp, node: Apply, *numbers: Lanes) -> None:
+        pass

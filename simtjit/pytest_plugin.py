@@ -1,0 +1,42 @@
+"""`pytest --simtjit` runs tests that were written for a card. Without the flag, this changes nothing."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+from collections.abc import Iterator
+
+import pytest
+
+import simtjit
+
+# The vendor's test suites take these, from a `conftest.py` that may or may not have come along.
+_CARD_OPTIONS = ("--device", "--test_case_info", "--cards-per-case")
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.getgroup("simtjit").addoption(
+        "--simtjit", action="store_true", help="run PyPTO Pro kernels and torch.npu code on the CPU, through simtjit"
+    )
+
+
+@pytest.hookimpl(hookwrapper=True)  # the older style, since any pytest that is installed loads this
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
+) -> Iterator[None]:
+    if not getattr(early_config.known_args_namespace, "simtjit", False):
+        yield
+        return
+    simtjit.install()
+    yield
+    for option in {arg.partition("=")[0] for arg in args}.intersection(_CARD_OPTIONS):
+        with contextlib.suppress(ValueError, argparse.ArgumentError):  # a conftest file has defined it
+            parser.addoption(option, help="accepted for the vendor's test suites")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("simtjit"):
+        simtjit.install()
+        config.addinivalue_line("markers", "soc(*chips): the chips that a test is for; simtjit deselects nothing")
+        config.addinivalue_line("markers", "world_size(cards): the number of cards that a test needs")
