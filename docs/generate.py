@@ -73,8 +73,8 @@ def group_table() -> Iterator[str]:
 
 def operations_page() -> Iterator[str]:
     yield f"# Operations\n\n<!-- {NOTICE} -->\n"
-    yield "Each is `pl.simt.<name>` in strict code and `simt.<name>` in relaxed code. Strict operands must share one of the"
-    yield "listed dtypes. Relaxed code promotes them, and gives a float function its other operands as float32."
+    yield "Each is `pl.simt.<name>` in strict code and `simt.<name>` in relaxed code. Strict operands must share"
+    yield "one of the listed dtypes. Relaxed code promotes them, to float32 for a float function if need be."
     for title in SECTIONS.values():
         yield f"\n## {title}\n\n| Call | Dtypes | Meaning |\n|---|---|---|"
         for name, op in OPS.items():

@@ -1,3 +1,4 @@
+import importlib.metadata
 import subprocess
 import sys
 
@@ -46,3 +47,8 @@ def test_run_shows_an_error_without_its_own_frames(tmp_path):
 def test_a_missing_file_is_a_usage_error():
     done = simtjit_command("run", "no-such-file.py")
     assert done.returncode == 2 and "no-such-file.py" in done.stderr
+
+
+def test_help_and_version():
+    assert "run" in simtjit_command("--help").stdout
+    assert simtjit_command("--version").stdout.split() == ["simtjit", importlib.metadata.version("simtjit")]

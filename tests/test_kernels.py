@@ -2,7 +2,17 @@ import importlib
 
 import pytest
 
-SMALL_SIZES = {"softmax": 3, "reduction": 1001, "scan": 2500, "matmul": 40, "lookback_scan": 5000, "hash_table": 700}
+SMALL_SIZES = {
+    "softmax": 3,
+    "reduction": 1001,
+    "scan": 2500,
+    "matmul": 40,
+    "lookback_scan": 5000,
+    "hash_table": 700,
+    "rmsnorm": 3,
+    "moe_dispatch": 20,
+    "kv_scatter": 5,
+}
 
 
 @pytest.mark.parametrize("name", SMALL_SIZES)

@@ -167,6 +167,7 @@ ONLY_IN_STRICT_CODE = [
     ("pl.simt.atomic_add(x[0], a)", pl.InvalidType),
     ("pl.simt.atomic_add(x, 0, 1)", pl.InvalidType),
     ("v = pl.simt.pow(f, 2)", pl.InvalidType),
+    ("v = pl.simt.atomic_add(y[0, 0], h)", pl.InvalidType),
     ("v = pl.simt.ldexp(f, 3)", pl.InvalidType),
     ("v = pl.simt.scalbn(f, x[0])", pl.InvalidType),
     ("v = pl.simt.fma(f, h, f)", pl.InvalidType),

@@ -117,7 +117,7 @@ def test_an_entry_can_be_launched_from_the_host():
         ("entry(x)", pl.InvalidOperation),
         ("helper[1](x)", pl.InvalidVal),
         ("pl.simt.lane_id()", pl.InvalidOperation),
-        ("pl.make_tile(1)", pl.NotSupported),
+        ("pl.get_cycle()", pl.NotSupported),
         ("pass\n    entry[1](x)", pl.InvalidOperation),
     ],
 )
@@ -133,3 +133,18 @@ def test_bad_launches_inside_a_kernel(statement, category):
     with pytest.raises(category) as caught:
         scope["k"](np.zeros(1, np.float32), np.zeros(1, np.float32), 1)
     assert caught.value.lineno == 10 + statement.count("\n")
+
+
+def test_kernels_built_in_a_loop_keep_their_own_constants():
+    kernels = []
+    for number in range(2):
+
+        @pl.jit
+        def mark(out: pl.Tensor[[2], pl.DT_INT32]):
+            out[number] = 5 + number
+
+        kernels.append(mark)
+    out = np.zeros(2, np.int32)
+    for each in kernels:
+        each[1](out)
+    assert out.tolist() == [5, 6]
