@@ -28,27 +28,23 @@ class Turns:
 
     def work(self, worker: WorkerFrames) -> None:
         history, budget = History(), 1
-        while self._call(worker, budget, history):
-            start = time.perf_counter()
+        while True:
+            with self._gate:
+                self._running[worker].acquire()
+            try:
+                start = time.perf_counter()
+                if self.is_deadlocked or not self.sweep(worker, budget):
+                    self._moving.discard(worker)
+                    return
+                swept = time.perf_counter()
+                repeats = history.repeats(worker.parked_state())
+            finally:
+                self._running[worker].release()
+            if swept - start < max(CALL_SECONDS, 8 * (time.perf_counter() - swept)):  # keep hashing a small share
+                budget *= 2
+            self._moving.discard(worker) if repeats else self._moving.add(worker)
             if not self._moving and self._judge.is_due():
                 self._sit_in_judgement()
-            elif not self._call(worker, budget, history):
-                break
-            elif time.perf_counter() - start < CALL_SECONDS:
-                budget *= 2
-        self._moving.discard(worker)
-
-    def _call(self, worker: WorkerFrames, budget: int, history: History) -> bool:
-        with self._gate:
-            self._running[worker].acquire()
-        try:
-            if self.is_deadlocked or not self.sweep(worker, budget):
-                return False
-            repeats = history.repeats(worker.parked_state())
-        finally:
-            self._running[worker].release()
-        self._moving.discard(worker) if repeats else self._moving.add(worker)
-        return True
 
     def _sit_in_judgement(self) -> None:
         with self._gate, contextlib.ExitStack() as stopped:

@@ -1,4 +1,5 @@
 """Python source to typed IR, for both levels of the language.
 
-The translator is one object in layers: `Context`, `Expressions`, `Calls`, `Statements`, `Loops`.
+The translator is one object in layers: `Context`, `Expressions`, `Inlining`, `Launches`, `Calls`,
+`Statements`, `Loops`.
 """
