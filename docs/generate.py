@@ -34,7 +34,7 @@ SECTIONS = {
 
 
 def public_names(module: Any) -> dict[str, Any]:
-    names = dir(module) if module is asc else (name for name in vars(module) if not name.startswith("_"))
+    names = dir(module) if module is asc else (name for name in vars(module) if name[0].isalpha())
     return {name: getattr(module, name) for name in sorted(names)}
 
 
