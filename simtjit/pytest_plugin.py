@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import pytest
 
@@ -29,9 +29,23 @@ def pytest_load_initial_conftests(
         return
     simtjit.install()
     yield
-    for option in {arg.partition("=")[0] for arg in args}.intersection(_CARD_OPTIONS):
-        with contextlib.suppress(ValueError, argparse.ArgumentError):  # a conftest file has defined it
-            parser.addoption(option, help="accepted for the vendor's test suites")
+    # Now for those on the command line. The rest wait, since a deeper conftest file may yet define them.
+    _accept(parser, {arg.partition("=")[0] for arg in args}.intersection(_CARD_OPTIONS))
+    early_config.pluginmanager.register(_RemainingOptions(parser))
+
+
+def _accept(parser: pytest.Parser, options: Iterable[str]) -> None:
+    for option in options:
+        with contextlib.suppress(ValueError, argparse.ArgumentError):  # it is defined already
+            parser.addoption(option, default=None, help="accepted for the vendor's test suites")
+
+
+class _RemainingOptions:
+    def __init__(self, parser: pytest.Parser) -> None:
+        self.parser = parser
+
+    def pytest_collection_finish(self) -> None:
+        _accept(self.parser, _CARD_OPTIONS)
 
 
 @pytest.hookimpl(tryfirst=True)

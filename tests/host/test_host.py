@@ -53,5 +53,9 @@ def test_the_flag_acts_before_conftest_files_and_shares_their_options(tmp_path):
         "import torch_npu\nassert torch_npu.npu.get_soc_version() == 260\n"
         "def pytest_addoption(parser):\n    parser.addoption('--device', type=int)\n"
     )
-    (tmp_path / "test_it.py").write_text("def test(request):\n    assert request.config.getoption('--device') == 3\n")
+    (tmp_path / "test_it.py").write_text(
+        "def test(request):\n"
+        "    options = ('--device', '--cards-per-case', '--test_case_info')\n"
+        "    assert list(map(request.config.getoption, options)) == [3, '1', None]\n"
+    )
     assert "1 passed" in python("-m", "pytest", "--simtjit", "--device", "3", "--cards-per-case", "1", cwd=tmp_path)
