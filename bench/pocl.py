@@ -46,7 +46,9 @@ def queue() -> Any:
 
 def source(work: Workload, body: str) -> str:
     parameters = (
-        f"global {C_TYPES[each.dtype.name]}* {name}" if isinstance(each, np.ndarray) else f"{type(each).__name__} {name}"
+        f"global {C_TYPES[each.dtype.name]}* {name}"
+        if isinstance(each, np.ndarray)
+        else f"{type(each).__name__} {name}"
         for name, each in zip(work.kernel.signature.parameters, work.arguments, strict=True)
     )
     warps = "__attribute__((intel_reqd_sub_group_size(32)))" if "sub_group" in body else ""

@@ -14,7 +14,7 @@ from typing import Any
 from simtjit.errors import Error
 
 ENGINES = ("compiled", "reference")
-OPTIMISATIONS = ("selects", "ranges", "uniformity", "strides", "narrowing")
+OPTIMISATIONS = ("selects", "ranges", "uniformity", "strides", "narrowing", "speculation", "unrolling", "versions")
 
 
 class OptionError(Error, ValueError, TypeError):

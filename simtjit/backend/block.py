@@ -32,6 +32,7 @@ class BlockFunction:
         self.frame = Frame(Pointer(code, frame, UINT8))
         self.uniformity, self.polling, self.seeded = uniformity, Polling(program), seeded
         self.parks = any(node.op == "yield" for node in applies(program.root))
+        self.expected = {node.result for node in applies(program.root) if node.op == "expect"}
         self.sites: list[abi.Site] = []
         self.late_flags: dict[Position, int] = {}  # for each barrier, the byte that says it opened after an exit
         self.geometry = self._read_geometry()

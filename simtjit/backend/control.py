@@ -211,7 +211,7 @@ class ControlFlow:
         code, condition = self.code, self.read(branch.condition)
         if self.uniformity.is_uniform(branch.condition):
             labels = code.label(), code.label()
-            code.branch(condition, *labels)
+            code.branch(condition, *labels, likely=branch.condition in self.function.expected or None)
             for label, side in zip(labels, (branch.then, branch.otherwise), strict=True):
                 code.at(label)
                 self.region(side, mask, done)

@@ -23,6 +23,7 @@ from simtjit.ir.stalls import digest
 from simtjit.ops import written_memories
 from simtjit.ops.threads import MAX_THREADS
 from simtjit.passes.pipeline import optimise
+from simtjit.passes.versions import Ordinary
 
 # Amounts of work, in the units of `Op.cost`.
 WORK_PER_WORKER = 100_000  # less is done sooner than another thread can wake
@@ -33,8 +34,8 @@ WAIT_SLICE = 0.1  # seconds; not every platform interrupts a wait for a signal
 
 
 class Compiled:
-    def __init__(self, program: Program, disabled: Collection[str], seeded: bool) -> None:
-        self.program = optimise(program, disabled)
+    def __init__(self, program: Program, disabled: Collection[str], seeded: bool, ordinary: Ordinary) -> None:
+        self.program = optimise(program, disabled, ordinary)
         self.lowered = lower(self.program, native.cpu_features(), "uniformity" in disabled, seeded)
         self.native = native.load(self.lowered.llvm, ENTRY, self.lowered.symbols)
 

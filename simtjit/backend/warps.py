@@ -46,7 +46,7 @@ class WarpCode(ControlFlow):
         self.node, self.rounds = node, rounds
         self.next_warp = self.code.label("next_warp")
         self.copies = math.ceil(node.max_threads / WARP_SIZE) if self.suspends(node) else 1
-        if thread_count.known is not None and thread_count.known % WARP_SIZE == 0:
+        if node.has_whole_warps or (thread_count.known is not None and thread_count.known % WARP_SIZE == 0):
             self.existing = self.code.constant(ALL_LANES, UINT32)
         else:
             self.existing = ((1 << (thread_count - warp * WARP_SIZE).at_most(WARP_SIZE)) - 1).to(UINT32)

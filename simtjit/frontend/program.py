@@ -13,6 +13,7 @@ from simtjit.frontend.loops import Loops
 from simtjit.frontend.outside import Outside
 from simtjit.ir.builder import Builder
 from simtjit.ir.nodes import Block, Memory, Program, Space, Value
+from simtjit.ir.ranges import MAX_EXTENT, Range
 from simtjit.ir.verify import verify
 from simtjit.semantics.indexing import size_value
 from simtjit.semantics.site import UB_BYTES_WITH_SIMT, Site
@@ -80,7 +81,7 @@ def _translate(
             builder.jump(root)
     except Refusal as refusal:
         raise refusal.compile_error(function.position, function.strict) from None
-    sizes = frozenset(parameters.sizes)
+    sizes = dict.fromkeys(parameters.sizes, Range(0, MAX_EXTENT))
     program = Program(function.name, function.position, parameters.listed, root, max_blocks(function), sizes)
     verify(program)
     return Translation(program, translator.outside, translator.variables), translator.site
@@ -110,7 +111,9 @@ class _Parameters:
             self.listed.append(scalar)
             return Scalar.of(scalar)
         rank = len(argument.shape)
-        memory = Memory(name, Space.GLOBAL, argument.dtype, rank=rank, is_flat=self.strict)
+        memory = Memory(
+            name, Space.GLOBAL, argument.dtype, rank=rank, is_flat=self.strict, is_dense=argument.contiguous
+        )
         extent, *passed_shape = sizes = [Value(INT64, f"{name}.size") for _ in range(rank + 1)]
         strides: list[Size] = [Value(INT64, f"{name}.stride") for _ in range(rank)]
         self.listed += [memory, *sizes, *map(size_value, strides)]

@@ -14,6 +14,7 @@ from typing import Any
 
 from simtjit.dtypes import DType, to_bits
 from simtjit.errors import Position
+from simtjit.ir.ranges import Range
 
 _serials = itertools.count()
 
@@ -73,6 +74,7 @@ class Memory:
     contents: tuple[int, ...] = ()  # the bits of a table's elements
     rank: int = 0
     is_flat: bool = False  # an argument whose length counts, and not its shape or strides
+    is_dense: bool = False  # an argument whose offsets are all below its length
     parent: Memory | None = None  # the allocation whose bytes these are, if they are another's
 
     @property
@@ -134,6 +136,7 @@ class Threads:
     max_threads: int
     body: Region = field(default_factory=Region)
     values: list[Value] = field(default_factory=list)  # always empty
+    has_whole_warps: bool = False  # the x size and the launch's threads are multiples of the warp size
     pipe: str = "V"  # of an outer kernel
 
 
@@ -172,7 +175,8 @@ class Program:
     parameters: list[Memory | Value]
     root: Block
     max_blocks: int
-    sizes: frozenset[Value]  # the parameters that are lengths of arrays, and so from 0 to `MAX_EXTENT`
+    known: Mapping[Value, Range]  # of parameters
+    small: frozenset[Memory] = frozenset()  # the arguments whose offsets all fit INT32
 
 
 def regions_of(node: Node) -> tuple[Region, ...]:

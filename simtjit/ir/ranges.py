@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from simtjit.dtypes import DType
+from simtjit.dtypes import INT32, UINT32, DType
 
 
 class Range(NamedTuple):
@@ -20,6 +20,10 @@ class Range(NamedTuple):
     @staticmethod
     def around(*numbers: int) -> Range:
         return Range(min(numbers), max(numbers))
+
+    @property
+    def fits_32_bits(self) -> bool:
+        return self.fits(INT32) or self.fits(UINT32)
 
     def fits(self, dtype: DType) -> bool:
         return dtype.lowest <= self.low and self.high <= dtype.highest

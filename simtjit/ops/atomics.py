@@ -16,10 +16,11 @@ from simtjit.ops.registry import Effect, Lanes, Op, Warp, register
 from simtjit.semantics.indexing import locate
 from simtjit.semantics.site import Site
 from simtjit.semantics.values import ArrayView, Scalar, describe, dtype_of, is_literal
-from simtjit.vector import access, floats
+from simtjit.vector import floats
 from simtjit.vector.code import Pointer
 from simtjit.vector.emitter import Emitter
-from simtjit.vector.reg import Ramp, Reg
+from simtjit.vector.moves import RUN
+from simtjit.vector.reg import Ramp, Reg, is_full
 from simtjit.vendor_errors import InvalidType, NotSupported
 
 WORDS = (*INTEGERS_32, *INTEGERS_64)
@@ -87,14 +88,14 @@ class Atomic(Op):
                 update(lane)
 
         def every_lane() -> None:
-            with code.count(WARP_SIZE, access.RUN) as start:
-                for lane in range(access.RUN):
+            with code.count(WARP_SIZE, RUN) as start:
+                for lane in range(RUN):
                     update(start + lane)
 
         if memory.space is not Space.SHARED:
             some_lanes()
         else:
-            code.choose(access.is_full(emit.mask), every_lane, some_lanes, None)
+            code.choose(is_full(emit.mask), every_lane, some_lanes, None)
         return None if node.result is None else olds.load(WARP_SIZE)
 
     def _combine(self, old: Reg, operands: list[Reg]) -> Reg:

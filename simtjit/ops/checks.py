@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from simtjit.dtypes import INT64, WARP_SIZE
+from simtjit.dtypes import INT64
 from simtjit.ir.nodes import Apply
+from simtjit.ir.ramps import LANE_STEPS
 from simtjit.ir.ranges import MAX_EXTENT
 from simtjit.ops.arithmetic import Operator
+from simtjit.ops.compare import lanes_below
 from simtjit.ops.registry import Effect, Lanes, Warp, register
 from simtjit.vector.code import Code
 from simtjit.vector.emitter import Emitter
@@ -35,10 +37,16 @@ class RequireBelow(Operator):
         if not isinstance(number, Ramp) or number.dtype is not INT64 or limit.lanes:
             emit.fault(node, _outside(number, limit).ballot() & emit.mask, number, limit)
             return
-        ends_outside = _outside(number.base, limit) | _outside(number.lane(WARP_SIZE - 1), limit)
-        could_wrap = abs(number.stride).bits().gt(MAX_EXTENT)
-        with emit.code.when(ends_outside | could_wrap, likely=False):
-            lanes = emit.code.routine(_ramp_outside, number.base, number.stride, limit, returns_mask=True)
+        low, high = number.ends()
+        in_doubt = _outside(low, limit) | _outside(high, limit)
+        for step in number.steps:
+            if step.known is None or abs(step.known) > MAX_EXTENT:  # the lanes between the ends could wrap
+                in_doubt |= (step + MAX_EXTENT).bits().gt(2 * MAX_EXTENT)
+        with emit.code.when(in_doubt, likely=False):
+            if number.known_steps() == LANE_STEPS:
+                lanes = emit.code.routine(_run_outside, number.base, limit, returns_mask=True)
+            else:
+                lanes = emit.code.routine(_ramp_outside, number.base, limit, *number.steps, returns_mask=True)
             emit.fault(node, lanes & emit.mask, number, limit)
 
     def reference(self, warp: Warp, node: Apply, number: Lanes, limit: Lanes) -> None:
@@ -52,5 +60,9 @@ def _outside(number: Reg, limit: Reg) -> Reg:
     return number.bits().gt(last) | limit.eq(0)
 
 
-def _ramp_outside(code: Code, base: Reg, stride: Reg, limit: Reg) -> Reg:
-    return _outside(Ramp(base, stride), limit).ballot()
+def _ramp_outside(code: Code, base: Reg, limit: Reg, *steps: Reg) -> Reg:
+    return _outside(Ramp(base, steps), limit).ballot()
+
+
+def _run_outside(code: Code, base: Reg, limit: Reg) -> Reg:
+    return ~lanes_below(base.bits(), limit.bits(), inclusive=False)

@@ -9,6 +9,7 @@ import numpy as np
 
 from simtjit.dtypes import UINT32, UINT64, WARP_SIZE
 from simtjit.ir.nodes import Apply
+from simtjit.ir.ramps import LANE_STEPS
 from simtjit.ir.ranges import EITHER, FALSE, TRUE, Range
 from simtjit.ops import exact
 from simtjit.ops.arithmetic import Operator
@@ -34,7 +35,7 @@ class Equal(Comparison):
     relation, function = "==", np.equal
 
     def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range:
-        return FALSE if _are_apart(*ranges) else EITHER
+        return FALSE if _are_apart(*ranges) else TRUE if _are_one_number(*ranges) else EITHER
 
 
 @register("ne")
@@ -42,7 +43,11 @@ class NotEqual(Comparison):
     relation, function = "!=", np.not_equal
 
     def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range:
-        return TRUE if _are_apart(*ranges) else EITHER
+        return TRUE if _are_apart(*ranges) else FALSE if _are_one_number(*ranges) else EITHER
+
+
+def _are_one_number(left: Range, right: Range) -> bool:
+    return left.low == left.high == right.low == right.high
 
 
 def _are_apart(left: Range, right: Range) -> bool:
@@ -53,10 +58,11 @@ class Ordering(Comparison):
     inclusive: ClassVar[bool]
 
     def lower(self, emit: Emitter, node: Apply, left: Reg, right: Reg) -> Reg:
-        if _counts_lanes(left) and not right.lanes:
-            return _lanes_below(left, right, self.inclusive).as_lanes()
-        if _counts_lanes(right) and not left.lanes:
-            return (~_lanes_below(right, left, not self.inclusive)).as_lanes()
+        below = _lanes_below_unwrapped if node.attrs.get("never_wraps") else lanes_below
+        if isinstance(left, Ramp) and left.known_steps() == LANE_STEPS and not right.lanes:
+            return below(left.base, right, self.inclusive).as_lanes()
+        if isinstance(right, Ramp) and right.known_steps() == LANE_STEPS and not left.lanes:
+            return (~below(right.base, left, not self.inclusive)).as_lanes()
         return super().lower(emit, node, left, right)
 
     def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range:
@@ -76,22 +82,20 @@ class LessOrEqual(Ordering):
     relation, function, inclusive = "<=", np.less_equal, True
 
 
-def _counts_lanes(reg: Reg) -> bool:
-    return isinstance(reg, Ramp) and reg.stride.known == 1
-
-
-def _lanes_below(ramp: Reg, limit: Reg, inclusive: bool) -> Reg:
+def lanes_below(base: Reg, limit: Reg, inclusive: bool) -> Reg:
     """Return, as bits, the lanes where `base + lane` is below `limit`: guards need no vector code."""
-    assert isinstance(ramp, Ramp)
-    bias = ramp.sign_bit if ramp.dtype.signed else 0
-    first, bound = (each.bits() ^ bias for each in (ramp.base, limit))
+    bias = base.sign_bit if base.dtype.signed else 0
+    first, bound = (each.bits() ^ bias for each in (base, limit))
+    after_wrap = _lowest_lanes(bound, inclusive) << ((~first).at_most(WARP_SIZE).to(UINT64) + 1)
+    return _lanes_below_unwrapped(base, limit, inclusive) | after_wrap.to(UINT32)
 
-    def lowest_lanes(count: Reg) -> Reg:
-        return (1 << (count.at_most(WARP_SIZE).to(UINT64) + int(inclusive))) - 1
 
-    before_wrap = first.le(bound).select(lowest_lanes(bound - first), 0)
-    after_wrap = lowest_lanes(bound) << ((~first).at_most(WARP_SIZE).to(UINT64) + 1)
-    return (before_wrap | after_wrap).to(UINT32)
+def _lanes_below_unwrapped(base: Reg, limit: Reg, inclusive: bool) -> Reg:
+    return base.le(limit).select(_lowest_lanes((limit - base).bits(), inclusive), 0).to(UINT32)
+
+
+def _lowest_lanes(count: Reg, inclusive: bool) -> Reg:
+    return (1 << (count.at_most(WARP_SIZE).to(UINT64) + int(inclusive))) - 1
 
 
 @register("select")

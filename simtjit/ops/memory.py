@@ -26,7 +26,7 @@ class Load(Operator):
     def lower(self, emit: Emitter, node: Apply, offset: Reg) -> Reg:
         if node.attrs["volatile"]:
             emit.code.builder.fence("seq_cst", "singlethread")
-        return access.load(emit.address(node.attrs["memory"]), offset, emit.mask)
+        return access.load(emit.address(node.attrs["memory"]), offset, emit.mask, node.attrs.get("is_random", False))
 
     def reference(self, warp: Warp, node: Apply, offset: Lanes) -> Lanes:
         elements, places = warp.locate(node.attrs["memory"], offset)
@@ -42,7 +42,7 @@ class Store(Operator):
     cost = 8
 
     def lower(self, emit: Emitter, node: Apply, offset: Reg, value: Reg) -> None:
-        access.store(emit.address(node.attrs["memory"]), offset, emit.mask, value)
+        access.store(emit.address(node.attrs["memory"]), offset, emit.mask, value, node.attrs.get("is_random", False))
 
     def reference(self, warp: Warp, node: Apply, offset: Lanes, value: Lanes) -> None:
         elements, places = warp.locate(node.attrs["memory"], offset)

@@ -92,7 +92,6 @@ class Scope(Protocol):
 
     max_blocks: int
     team: Threads | None
-    whole_rows: bool  # the block's x size is a multiple of the warp size
 
 
 OPS: dict[str, Op] = {}

@@ -14,10 +14,9 @@ from simtjit.ops import exact
 from simtjit.ops.registry import Effect, Lanes, Op, Warp, register
 from simtjit.semantics.site import Site
 from simtjit.semantics.values import Scalar, dtype_of, is_literal
-from simtjit.vector.access import is_full
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.permute import permute
-from simtjit.vector.reg import Reg
+from simtjit.vector.reg import Reg, is_full
 from simtjit.vendor_errors import InvalidArgument, OutOfRange
 
 SHUFFLED = (*INTEGERS_32, *INTEGERS_64, *FLOATS)

@@ -17,20 +17,10 @@ from simtjit.ops.registry import Lanes, Op, Scope, Visibility, Warp, register
 from simtjit.semantics.site import Site
 from simtjit.semantics.values import Dim3, Scalar
 from simtjit.vector.emitter import Emitter
-from simtjit.vector.reg import Ramp, Reg
+from simtjit.vector.reg import Reg
 
 AXES = "xyz"
 MAX_THREADS = 2048
-
-# The facts that both engines supply. "block" and "warp" are linear numbers; "threads" counts the whole launch.
-GEOMETRY = (
-    "block",
-    "warp",
-    "threads",
-    "blocks",
-    "block_size",
-    *(f"{name}.{axis}" for name in ("block_idx", "block_dim", "grid_dim") for axis in AXES),
-)
 
 
 def _all_lanes(number: int, dtype: DType) -> Lanes:
@@ -57,14 +47,14 @@ def fact(builder: Builder, scope: Scope, name: str) -> Value:
         "threads": Range(1, blocks * most),
         "blocks": Range(1, blocks),
     }.get(family, Range(1, most))
-    if scope.whole_rows and name in ("block_dim.x", "block_size"):
+    if scope.team and scope.team.has_whole_warps and name in ("block_dim.x", "block_size", "threads"):
         return builder.apply("geometry", INT64, name=name, range=bounds, multiple=WARP_SIZE)
     return builder.apply("geometry", INT64, name=name, range=bounds)
 
 
 @register("geometry")
 class Geometry(Operator):
-    """One of `GEOMETRY`."""
+    """The fact `name`: one of those that `fact` bounds. "block" and "warp" are linear numbers."""
 
     def expand(self, builder: Builder, node: Apply, operands: Sequence[Value], scope: Scope) -> Value:
         return builder.convert(fact(builder, scope, node.attrs["name"]), node.dtype)
@@ -191,7 +181,7 @@ class ThreadIdx(LaneQuery):
             is_outermost = math.prod(shape[axis + 1 :]) == 1 and shape[axis] > 1
             return builder.convert(rows if is_outermost else builder.binary("modulo", rows, shape[axis]), UINT32)
         top = scope.team.max_threads - 1
-        if not scope.whole_rows:
+        if not scope.team.has_whole_warps:
             return builder.apply(self.name, UINT32, axis=axis, range=Range(0, top))
         if axis > 0:
             return builder.apply("first_thread_idx", UINT32, axis=axis, range=Range(0, top // WARP_SIZE))
@@ -220,21 +210,6 @@ class FirstThreadIdx(Operator):
 
     def lower(self, emit: Emitter, node: Apply) -> Reg:
         return emit.thread_indices(node.attrs["axis"]).load()
-
-
-@register("ramp")
-class RampOp(Operator):
-    """`base + stride * lane`, from two uniform operands."""
-
-    def is_uniform(self, node: Apply, uniform: Sequence[bool]) -> bool:
-        return False
-
-    def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range:
-        base, stride = ranges
-        return Range(base.low + min(stride.low, 0) * (WARP_SIZE - 1), base.high + max(stride.high, 0) * (WARP_SIZE - 1))
-
-    def lower(self, emit: Emitter, node: Apply, base: Reg, stride: Reg) -> Reg:
-        return Ramp(base, stride)
 
 
 class LaneMask(LaneQuery):

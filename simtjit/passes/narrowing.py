@@ -1,26 +1,33 @@
-"""Does 64-bit vector arithmetic in 32 bits where the ranges allow. Literals are INT64, so most of it qualifies."""
+"""Does 64-bit vector arithmetic in 32 bits where the value fits, or where nothing reads its high half.
+
+Literals are INT64, so most of it qualifies.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from simtjit.dtypes import FP32, INT32, INTEGERS_32, INTEGERS_64, DType
-from simtjit.ir.nodes import Apply, Program, Value
+from simtjit.dtypes import FP32, INT32, INTEGERS_32, INTEGERS_64, UINT32, WARP_SIZE, DType
+from simtjit.ir.nodes import Apply, Block, Program, Space, Target, Value, applies, known_integer
+from simtjit.ir.ramps import LANE_STEPS
 from simtjit.ir.ranges import Range
+from simtjit.ir.usage import data_sources, reachable
 from simtjit.passes.ranges import Ranges
 from simtjit.passes.rewriter import Rewriter
 from simtjit.passes.uniformity import Uniformity
 
 _LOW_BITS_SUFFICE = ("add", "subtract", "multiply", "negate", "and", "or", "xor", "invert", "shift_left", "select")
-_NEED_WHOLE_OPERANDS = ("floor_divide", "modulo", "shift_right", "min", "max", "abs", "eq", "ne", "lt", "le")
+_DIVISIONS = ("floor_divide", "modulo")
+_NEED_WHOLE_OPERANDS = (*_DIVISIONS, "shift_right", "min", "max", "abs", "eq", "ne", "lt", "le")
 
 
 def narrow(program: Program) -> Program:
     return _Narrower(program).run()
 
 
-def _holder(*ranges: Range) -> DType | None:
-    return next((dtype for dtype in INTEGERS_32 if all(each.fits(dtype) for each in ranges)), None)
+def _holder(*ranges: Range, choices: Sequence[DType] = INTEGERS_32) -> DType | None:
+    return next((dtype for dtype in choices if all(each.fits(dtype) for each in ranges)), None)
 
 
 class _Narrower(Rewriter):
@@ -28,6 +35,43 @@ class _Narrower(Rewriter):
         super().__init__(program)
         self.ranges, self.uniformity = Ranges(program), Uniformity(program)
         self.narrow_forms: dict[Value, Value] = {}
+        self.ramps = {node.result: node for node in applies(program.root) if node.op == "ramp"}
+        self.needed_whole = self._needed_whole()
+
+    def _needed_whole(self) -> set[Value]:
+        """Return the values whose high half is read, and cannot be had by widening the low half."""
+        sources, roots = data_sources(self.program.root), []
+        for node in applies(self.program.root):
+            if node.result is not None and not self._passes_low_bits_on(node):
+                del sources[node.result]
+            if self._takes_index(node):
+                roots += node.operands[self._index_dtype(node) is not None :]
+            elif not self._passes_low_bits_on(node):
+                roots += node.operands
+        for value in list(sources):
+            if value.dtype not in INTEGERS_64 or (self._is_varying(value) and self._fitting(value)):
+                del sources[value]
+        return reachable(roots, sources)
+
+    def _passes_low_bits_on(self, node: Apply) -> bool:
+        if node.op == "convert":
+            return node.dtype.integer and node.operands[0].dtype.integer
+        return node.op in _LOW_BITS_SUFFICE and node.dtype.integer and self._has_narrow_count(node)
+
+    def _has_narrow_count(self, node: Apply) -> bool:
+        return not node.op.startswith("shift") or 0 <= self.ranges.at[node][1].low <= self.ranges.at[node][1].high < 32
+
+    def _is_varying(self, value: Value) -> bool:
+        return not self.uniformity.is_uniform(value)
+
+    def _fitting(self, value: Value) -> DType | None:
+        return _holder(self.ranges.of.get(value) or Range.of(value.dtype))
+
+    def _carrier(self, value: Value) -> DType | None:
+        """Return the 32-bit dtype that can stand for a value, if there is one."""
+        if value.dtype not in INTEGERS_64 or not self._is_varying(value):
+            return None
+        return self._fitting(value) or (None if value in self.needed_whole else INT32)
 
     def low_half(self, value: Value, dtype: DType) -> Value:
         source = self.definitions.get(value)
@@ -35,44 +79,89 @@ class _Narrower(Rewriter):
             return self.builder.apply("ramp", dtype, *(self.builder.convert(each, dtype) for each in source.operands))
         return self.builder.convert(self.narrow_forms.get(value, value), dtype)
 
+    def widened(self, narrow: Value, dtype: DType) -> Value:
+        wide = self.builder.convert(narrow, dtype)
+        self.narrow_forms[wide] = narrow
+        return wide
+
     def apply(self, node: Apply, operands: Sequence[Value]) -> Value | None:
-        if all(map(self.uniformity.is_uniform, node.operands)):
+        if not any(map(self._is_varying, node.operands)) and node.op not in _DIVISIONS:
             return super().apply(node, operands)
-        if "memory" in node.attrs or node.op == "require_below":
+        if self._takes_index(node):
             return super().apply(node, [self._index(node, operands[0]), *operands[1:]])
         if node.op == "convert":
             return self._conversion(node, operands[0])
+        if node.op in ("lt", "le") and [*map(self._is_far_from_wrapping, filter(self._is_varying, node.operands))] == [
+            True
+        ]:
+            return super().apply(replace(node, attrs={"never_wraps": True}), operands)
         dtype = self._narrow_dtype(node) if operands[-1].dtype in INTEGERS_64 else None
         if dtype is None:
             return super().apply(node, operands)
         narrowed = [self.low_half(each, dtype) if each.dtype in INTEGERS_64 else each for each in operands]
         if node.dtype not in INTEGERS_64:
             return self.builder.apply(node.op, node.dtype, *narrowed)
-        result = self.builder.apply(node.op, dtype, *narrowed)
-        wide = self.builder.convert(result, node.dtype)
-        self.narrow_forms[wide] = result
-        return wide
+        return self.widened(self.builder.apply(node.op, dtype, *narrowed), node.dtype)
+
+    def _is_far_from_wrapping(self, value: Value) -> bool:
+        """A comparison of a ramp that counts lanes with a uniform value is scalar code, at any width."""
+        ramp = self.ramps.get(value)
+        if ramp is None or tuple(map(known_integer, ramp.operands[1:])) != LANE_STEPS:
+            return False
+        return self.ranges.at[ramp][0].high + WARP_SIZE <= value.dtype.highest
 
     def _narrow_dtype(self, node: Apply) -> DType | None:
-        ranges = self.ranges.at[node]
-        if node.op not in _LOW_BITS_SUFFICE + _NEED_WHOLE_OPERANDS or node.result not in self.ranges.of:
+        if node.result is None or not self._has_narrow_count(node):
             return None
-        if node.op.startswith("shift") and not 0 <= ranges[1].low <= ranges[1].high < 32:
+        if node.op in _LOW_BITS_SUFFICE:
+            return self._carrier(node.result)
+        if node.op not in _NEED_WHOLE_OPERANDS:
             return None
-        return _holder(self.ranges.of[node.result], *(() if node.op in _LOW_BITS_SUFFICE else ranges))
+        # Unsigned division needs no correction to round down.
+        choices = (UINT32, INT32) if node.op in _DIVISIONS else INTEGERS_32
+        return _holder(self.ranges.of[node.result], *self.ranges.at[node], choices=choices)
+
+    def _takes_index(self, node: Apply) -> bool:
+        return ("memory" in node.attrs and node.op != "copy") or node.op == "require_below"
+
+    def _index_dtype(self, node: Apply) -> DType | None:
+        """An offset has passed its checks, so it is small if its memory is."""
+        memory, index = node.attrs.get("memory"), node.operands[0]
+        if not self._is_varying(index) or index in self.ramps:
+            return None
+        if memory is not None and (memory.space is not Space.GLOBAL or memory in self.program.small):
+            return INT32
+        return _holder(self.ranges.at[node][0])
 
     def _index(self, node: Apply, index: Value) -> Value:
-        source = self.definitions.get(index)
-        if (source is not None and source.op == "ramp") or self.uniformity.is_uniform(node.operands[0]):
-            return index
-        dtype = _holder(self.ranges.at[node][0])
+        dtype = self._index_dtype(node)
         return index if dtype is None else self.low_half(index, dtype)
 
     def _conversion(self, node: Apply, operand: Value) -> Value | None:
         if operand.dtype in INTEGERS_64 and node.dtype.floating and self.ranges.at[node][0].fits(INT32):
             # Through FP32, since that is how a 64-bit integer reaches the 16-bit floats.
             return self.builder.convert(self.builder.convert(self.low_half(operand, INT32), FP32), node.dtype)
+        if operand.dtype in INTEGERS_64 and node.dtype.integer and node.dtype.bits <= 32:
+            return self.builder.convert(self.low_half(operand, INT32), node.dtype)
         result = super().apply(node, [operand])
         if result is not None and node.dtype in INTEGERS_64 and operand.dtype.integer:
             self.narrow_forms[result] = self.narrow_forms.get(operand, operand)
         return result
+
+    def passed(self, target: Target, operands: Sequence[Value]) -> list[Value]:
+        carriers = map(self._carrier, target.values)
+        pairs = zip(map(self.new, operands), carriers, strict=True)
+        return [each if dtype is None else self.low_half(each, dtype) for each, dtype in pairs]
+
+    def receive(self, source: Target, copy: Target) -> None:
+        for value in source.values:
+            copy.values.append(Value(self._carrier(value) or value.dtype, value.name))
+            self.values[value] = self._restored(copy.values[-1], value)
+
+    def _restored(self, carried: Value, value: Value) -> Value:
+        return carried if carried.dtype is value.dtype else self.widened(carried, value.dtype)
+
+    def paste(self, source: Block, copy: Block, results: Sequence[Value] | None) -> None:
+        super().paste(source, copy, results)
+        for value in source.values if results is not None else ():
+            self.values[value] = self._restored(self.values[value], value)

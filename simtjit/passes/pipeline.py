@@ -3,43 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from dataclasses import replace
 
-from simtjit.dtypes import INT64, WARP_SIZE
-from simtjit.ir.builder import Builder
-from simtjit.ir.nodes import Block, Program, Threads, applies, walk
+from simtjit.ir.nodes import Program, applies
 from simtjit.ir.verify import verify
 from simtjit.passes.dead_code import remove_dead_code
 from simtjit.passes.expand import expand
 from simtjit.passes.narrowing import narrow
+from simtjit.passes.ramps import make_ramps
 from simtjit.passes.selects import branches_to_selects
 from simtjit.passes.simplify import simplify
 from simtjit.passes.single_lane import scalarise_single_lanes
-from simtjit.passes.strides import make_ramps
+from simtjit.passes.speculation import speculate
 from simtjit.passes.uniformity import Uniformity
+from simtjit.passes.unrolling import unroll_shuffle_loops
+from simtjit.passes.versions import Ordinary, takes_shape_from_launch
 
 # Each pass, and the optimisations that it is part of.
 PASSES: list[tuple[Callable[[Program], Program], set[str]]] = [
     (remove_dead_code, set()),
     (simplify, {"ranges"}),  # checks that cannot fail would keep a branch from becoming a select
+    (unroll_shuffle_loops, {"ranges", "unrolling"}),
     (branches_to_selects, {"selects"}),
     (simplify, {"ranges"}),
+    (speculate, {"uniformity", "strides", "speculation"}),
     (scalarise_single_lanes, {"uniformity", "strides"}),
     (make_ramps, {"uniformity", "strides"}),
     (narrow, {"ranges", "narrowing"}),
     (remove_dead_code, set()),
 ]
+GROW_THE_CODE = {"unrolling", "speculation"}  # not worth their compile time in the general copy
 
 
-def optimise(program: Program, disabled: Collection[str]) -> Program:
-    general = _run_passes(expand(program, whole_rows=False), disabled)
-    launch_has_shape = any(isinstance(node, Threads) and node.shape is None for node in walk(program.root))
-    if launch_has_shape and {"uniformity", "strides"}.isdisjoint(disabled):
-        aligned = _run_passes(expand(program, whole_rows=True), disabled)
-        if _vector_operations(aligned) < _vector_operations(general):
-            general = _by_block_shape(aligned, general)
-    verify(general)
-    return general
+def optimise(program: Program, disabled: Collection[str], ordinary: Ordinary) -> Program:
+    if "versions" in disabled or not _gains_from_versions(program):
+        optimised = _run_passes(expand(program), disabled)
+    else:
+        usual = _run_passes(expand(ordinary.assumed(program), ordinary.block, is_ordinary=True), disabled)
+        optimised = ordinary.choose(program, usual, _run_passes(expand(program), {*disabled, *GROW_THE_CODE}))
+    verify(optimised)
+    return optimised
 
 
 def _run_passes(program: Program, disabled: Collection[str]) -> Program:
@@ -49,20 +51,11 @@ def _run_passes(program: Program, disabled: Collection[str]) -> Program:
     return program
 
 
-def _vector_operations(program: Program) -> int:
-    uniformity = Uniformity(program)
-    results = (node.result for node in applies(program.root) if node.op != "ramp")
-    return sum(result is not None and not uniformity.is_uniform(result) for result in results)
-
-
-def _by_block_shape(aligned: Program, general: Program) -> Program:
-    """Hold both versions in one program, so that a new block shape never needs a new compilation."""
-    root = Block()
-    builder = Builder(root.body, general.position)
-    leftover = builder.binary("and", builder.apply("geometry", INT64, name="block_dim.x"), WARP_SIZE - 1)
-    branch = builder.branch(builder.compare("eq", leftover, 0))
-    for side, version in ((branch.then, aligned), (branch.otherwise, general)):
-        side.statements.append(version.root)
-        with builder.inside(side):
-            builder.jump(root)
-    return replace(general, root=root)
+def _gains_from_versions(program: Program) -> bool:
+    """Where the block's shape is a constant, all there is to gain is narrower offsets into the arguments."""
+    if takes_shape_from_launch(program):
+        return True
+    plain = make_ramps(simplify(expand(program)))
+    uniformity, ramps = Uniformity(plain), {node.result for node in applies(plain.root) if node.op == "ramp"}
+    offsets = (node.operands[0] for node in applies(plain.root) if node.attrs.get("memory") in program.parameters)
+    return any(offset not in ramps and not uniformity.is_uniform(offset) for offset in offsets)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
 
 from simtjit.dtypes import BOOL
@@ -18,9 +19,10 @@ from simtjit.ir.nodes import (
     applies,
     jumps_by_target,
     known_integer,
+    outputs_of,
     walk,
 )
-from simtjit.ir.ranges import FALSE, MAX_EXTENT, TRUE, Range
+from simtjit.ir.ranges import FALSE, TRUE, Range
 from simtjit.ops import OPS
 
 Relation = tuple[Value, Value, int]  # `a + gap <= b`
@@ -31,7 +33,7 @@ class Ranges:
     """`of` has each integer value's range where it is defined; `at` has the operands' where they are used."""
 
     def __init__(self, program: Program) -> None:
-        self.of: dict[Value, Range] = dict.fromkeys(program.sizes, Range(0, MAX_EXTENT))
+        self.of: dict[Value, Range] = dict(program.known)
         self.at: dict[Apply | If, tuple[Range, ...]] = {}
         self.max_trips: dict[Loop, int] = {}
         self._definitions = {node.result: node for node in applies(program.root) if node.result is not None}
@@ -48,7 +50,7 @@ class Ranges:
         found = self._narrowed.get(value) or self.of.get(value)
         if found is None and lookahead and value in self._definitions:
             node = self._definitions[value]
-            return _result(node, tuple(self._current(each, lookahead - 1) for each in node.operands))
+            return result_range(node, tuple(self._current(each, lookahead - 1) for each in node.operands))
         return found or Range.of(value.dtype)
 
     def _region(self, region: Region, holding: tuple[Relation, ...]) -> None:
@@ -72,14 +74,13 @@ class Ranges:
             self._region(end.then, tuple(self._relations(end.condition, True)))
             self._region(end.otherwise, tuple(self._relations(end.condition, False)))
         elif isinstance(end, Loop):
-            self._bound_counters(end)
-            self._region(end.body, ())
+            self._loop(end)
         self._narrowed = outer
 
     def _apply(self, node: Apply) -> None:
         self.at[node] = ranges = tuple(self._current(each) for each in node.operands)
         if node.result is not None and _is_whole(node.result):
-            self.of[node.result] = _result(node, ranges)
+            self.of[node.result] = result_range(node, ranges)
         elif node.op == "require_below":
             self._narrow(node.operands[0], 0, ranges[1].high - 1)
 
@@ -116,15 +117,50 @@ class Ranges:
             if taken:
                 yield from self._relations(node.operands[taken], holds, depth - 1)
 
+    def _loop(self, loop: Loop) -> None:
+        """Guess that the carried integers stay within the span of their first values, and keep the guesses that hold."""
+        self._bound_counters(loop)
+        firsts = {a: self._current(b) for a, b in zip(loop.values, loop.initial, strict=True) if a.dtype.integer}
+        for place, value in enumerate(loop.values):
+            if value in firsts and value not in self.of:
+                later = (self._current(jump.operands[place], _LOOKAHEAD) for jump in self._jumps[loop])
+                self.of[value] = Range.around(*firsts[value], *(end for each in later for end in each))
+        safe = {value: self.of[value] for value in firsts if not self.of[value].fits_32_bits}
+        modest = [end for each in firsts.values() if each.fits_32_bits for end in each]
+        if sum(isinstance(node, Loop) for node in walk(loop)) > 1:  # nested guesses would take exponential time
+            safe = {}
+        guesses = {value: Range.around(0, *modest) for value in safe if firsts[value].fits_32_bits}
+        guesses = {value: guess for value, guess in guesses.items() if guess.fits(value.dtype)}
+        while True:
+            self.of.update(guesses)
+            self._arriving[loop] = []
+            self._region(loop.body, ())
+            wrong = [
+                value
+                for value, *ranges in zip(loop.values, *self._arriving[loop], strict=True)
+                if value in guesses and Range.around(*guesses[value], *itertools.chain(*ranges)) != guesses[value]
+            ]
+            if not wrong:
+                return
+            for value in wrong:
+                self.of[value] = safe[value]
+                del guesses[value]
+            for node in itertools.islice(walk(loop), 1, None):
+                for value in outputs_of(node):
+                    self.of.pop(value, None)
+
     def _bound_counters(self, loop: Loop) -> None:
         """Find values that step one way while the loop's test bounds them, and so cannot wrap."""
         test, jumps = loop.body.end, self._jumps[loop]
-        if not isinstance(test, If) or len(jumps) != 1 or not _ends_with(test.then, jumps[0]):
+        if not isinstance(test, If) or not jumps or not set(jumps) <= _jumps_at_end(test.then):
             return
         relations = list(self._relations(test.condition, True))
-        for value, first, following in zip(loop.values, loop.initial, jumps[0].operands, strict=True):
-            update = self._definitions.get(following)
+        for value, first, *following in zip(loop.values, loop.initial, *(each.operands for each in jumps), strict=True):
+            updates = [self._definitions.get(each) for each in following]
+            update = updates[0]
             if update is None or update.op not in ("add", "subtract") or update.operands[0] is not value:
+                continue
+            if any(each is None or (each.op, each.operands) != (update.op, update.operands) for each in updates):
                 continue
             start, step = self._current(first), self._current(update.operands[1], _LOOKAHEAD)
             step = step if update.op == "add" else Range(-step.high, -step.low)
@@ -145,10 +181,10 @@ def _is_whole(value: Value) -> bool:
     return value.dtype.integer or value.dtype is BOOL
 
 
-def _result(node: Apply, ranges: tuple[Range, ...]) -> Range:
+def result_range(node: Apply, ranges: tuple[Range, ...]) -> Range:
     bounds = OPS[node.op].bounds(node, ranges) if all(map(_is_whole, node.operands)) else None
     return bounds if bounds is not None and bounds.fits(node.dtype) else Range.of(node.dtype)
 
 
-def _ends_with(region: Region, jump: Jump) -> bool:
-    return region.end is not None and any(node is jump for node in walk(region.end))
+def _jumps_at_end(region: Region) -> set[Jump]:
+    return {node for node in walk(region.end) if isinstance(node, Jump)} if region.end else set()

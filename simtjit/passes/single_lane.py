@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from simtjit.dtypes import INT32
 from simtjit.ir.nodes import Apply, If, Program, Region, Value, applies, constant, inputs_of, nodes_of, outputs_of, walk
+from simtjit.ir.ramps import LANE_STEPS, NO_STEPS
 from simtjit.passes.rewriter import Rewriter
 from simtjit.passes.strides import Strides
 
@@ -45,14 +46,14 @@ class _Scalariser(Rewriter):
             return any(map(self._admits_one_lane, node.operands))
         if node is None or node.op != "eq":
             return False
-        strides = [pattern and pattern.stride for pattern in map(self.strides.pattern, node.operands)]
-        return strides in ([0, 1], [1, 0])
+        steps = {pattern and pattern.steps for pattern in map(self.strides.pattern, node.operands)}
+        return steps == {NO_STEPS, LANE_STEPS}
 
     def _lane(self, condition: Value) -> Value:
         test = self.sources[condition]
         if test.op == "eq":
             ramp, other = (self.strides.pattern(each) for each in test.operands)
-            if ramp and other and ramp.stride == 1 and min(ramp.zeros, other.zeros) >= 5:
+            if ramp and other and ramp.steps == LANE_STEPS and min(ramp.zeros, other.zeros) >= 5:
                 return constant(0, INT32)
         return self.builder.apply("first_active_lane", INT32)
 

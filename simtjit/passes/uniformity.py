@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from simtjit.ir.nodes import (
     Apply,
@@ -12,30 +12,46 @@ from simtjit.ir.nodes import (
     Loop,
     Node,
     Program,
+    Region,
     Target,
     Threads,
     Value,
-    jumps_by_target,
     known_integer,
     nodes_of,
     regions_of,
 )
+from simtjit.ir.ramps import NO_STEPS
 from simtjit.ops import OPS
 
 MAX_ZEROS = 16
 
 
-class Pattern(NamedTuple):
-    """A value equal to `base + stride * lane` in the active lanes, where `base` has `zeros` low zero bits.
+Steps = tuple[int | None, ...]
 
-    A stride of None is known only at run time. A value with no pattern at all is *varying*.
+
+class Pattern(NamedTuple):
+    """A value that is a ramp in the active lanes, with a base that has `zeros` low zero bits.
+
+    A step of None is known only at run time. A value with no pattern at all is *varying*.
     """
 
-    stride: int | None
+    steps: Steps
     zeros: int = 0
 
+    @property
+    def is_flat(self) -> bool:
+        return self.steps == NO_STEPS
 
-UNIFORM = Pattern(0)
+    @property
+    def known_steps(self) -> tuple[int, ...] | None:
+        return None if None in self.steps else cast("tuple[int, ...]", self.steps)
+
+    def meet(self, other: Pattern) -> Pattern:
+        steps = tuple(a if a == b else None for a, b in zip(self.steps, other.steps, strict=True))
+        return Pattern(steps, min(self.zeros, other.zeros))
+
+
+UNIFORM = Pattern(NO_STEPS)
 
 
 class Uniformity:
@@ -51,7 +67,7 @@ class Uniformity:
         self.loses_lanes: set[Target] = set()
         self._patterns: dict[Value, Pattern | None] = {}
         self._assume_varying = assume_varying
-        self._jumps = jumps_by_target(program.root)
+        self._forks = _forks(program.root)
         self._changed = True
         while self._changed:
             self._changed = False
@@ -60,12 +76,12 @@ class Uniformity:
     def pattern(self, value: Value) -> Pattern | None:
         if isinstance(value, Constant):
             number = known_integer(value)
-            return UNIFORM if number is None else Pattern(0, trailing_zeros(number))
+            return UNIFORM if number is None else Pattern(NO_STEPS, trailing_zeros(number))
         return self._patterns.get(value, UNIFORM)
 
     def is_uniform(self, value: Value) -> bool:
         pattern = self.pattern(value)
-        return pattern is not None and pattern.stride == 0
+        return pattern is not None and pattern.steps == NO_STEPS
 
     def derive(self, node: Apply) -> Pattern | None:
         return UNIFORM if OPS[node.op].is_uniform(node, [self.is_uniform(each) for each in node.operands]) else None
@@ -76,7 +92,7 @@ class Uniformity:
             new = None
         if value in self._patterns:
             old = self._patterns[value]
-            new = old and new and Pattern(old.stride if old.stride == new.stride else None, min(old.zeros, new.zeros))
+            new = new if new == old else old and new and old.meet(new)
             if new == old:
                 return False
         self._patterns[value] = new
@@ -107,15 +123,42 @@ class Uniformity:
         if others_remain:
             self._mark(self.divergent, target)
             self.loses_lanes.update(each for each in between if not isinstance(each, If))
-        if target in self.divergent and (len(self._jumps[target]) > 1 or any(isinstance(e, Loop) for e in between)):
+        if target in self.divergent and (self._several_arrive(target) or any(isinstance(e, Loop) for e in between)):
             self._mark(self.blends, target)
         for value, operand in zip(target.values, jump.operands, strict=True):
             changed = self._meet(value, None if target in self.blends else self.pattern(operand), in_simt)
             self._changed |= changed and isinstance(target, Loop)
 
+    def _several_arrive(self, target: Target) -> bool:
+        forks = self._forks.get(target, ())
+        return target in self.blends or any(each is None or not self.is_uniform(each.condition) for each in forks)
+
     def _mark(self, targets: set[Target], target: Target) -> None:
         self._changed |= target not in targets
         targets.add(target)
+
+
+def _forks(root: Node) -> dict[Target, set[If | None]]:
+    """Return, for each target, the branches that choose between its jumps; None if two can run one after the other."""
+    forks: dict[Target, set[If | None]] = {}
+    latest: dict[Target, list[tuple[Node, Region]]] = {}
+    path: list[tuple[Node, Region]] = []
+
+    def visit(node: Node) -> None:
+        if isinstance(node, Jump):
+            if node.target in latest:
+                parting = ((a, b) for a, b in zip(latest[node.target], path, strict=False) if a != b)
+                (a, _), (b, _) = next(parting, ((None, None), (None, None)))
+                forks.setdefault(node.target, set()).add(a if a is b and isinstance(a, If) else None)
+            latest[node.target] = list(path)
+        for region in regions_of(node):
+            path.append((node, region))
+            for inner in nodes_of(region):
+                visit(inner)
+            path.pop()
+
+    visit(root)
+    return forks
 
 
 def trailing_zeros(number: int) -> int:

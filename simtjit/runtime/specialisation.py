@@ -11,6 +11,7 @@ from simtjit.ir.launch import Launch, Outcome
 from simtjit.ir.nodes import If, Program, applies
 from simtjit.ops import written_memories
 from simtjit.passes.branch_order import orderable_branches, swap, swapped_branches
+from simtjit.passes.versions import Ordinary
 from simtjit.passes.waits import add_waits
 from simtjit.reference import engine as reference
 from simtjit.settings import setting
@@ -37,15 +38,20 @@ class Specialisation:
     def _ordered(self, swaps: frozenset[If] | None) -> Program:
         return swap(self._program, swaps or frozenset())
 
-    def compiled(self, seed: int | None) -> Compiled:
+    def compiled(self, seed: int | None, launch=None) -> Compiled:
         disabled, swaps = key = setting("disable"), self._swaps(seed)
         if key not in self._compiled:
             from simtjit.backend.engine import Compiled  # loads numba
 
-            self._compiled[key] = Compiled(self._ordered(swaps), disabled, seeded=seed is not None)
+            self._compiled[key] = Compiled(
+                self._ordered(swaps),
+                disabled,
+                seed is not None,
+                Ordinary.like(self._program, launch) if launch else Ordinary(),
+            )
         return self._compiled[key]
 
     def run(self, launch: Launch, engine: str) -> Outcome:
         if engine == "reference":
             return reference.run(self._ordered(self._swaps(launch.seed)), launch)
-        return self.compiled(launch.seed).run(launch)
+        return self.compiled(launch.seed, launch).run(launch)

@@ -1,135 +1,112 @@
 """Loads and stores of a whole warp.
 
-Each access has an inline fast path for consecutive elements; the rest goes to shared routines. Inactive lanes
-touch no memory, since their offsets were never checked and other blocks may own the bytes between active lanes.
+An access at a ramp with constant steps is a few vector moves in line; the rest goes to shared routines. Inactive lanes
+touch no memory, since their offsets were never checked, and a store touches no byte between its lanes.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
 
-from llvmlite import ir
+from simtjit.dtypes import BOOL, INT32, INT64, UINT8, UNSIGNED, WARP_SIZE
+from simtjit.ir.ramps import LANE_STEPS, places
+from simtjit.vector import moves
+from simtjit.vector.code import Pointer
+from simtjit.vector.moves import RUN, RUN_BITS
+from simtjit.vector.reg import Ramp, Reg, is_full, joined
 
-from simtjit.dtypes import ALL_LANES, BOOL, INT64, UINT8, UNSIGNED, WARP_SIZE
-from simtjit.vector.code import Code, Pointer
-from simtjit.vector.reg import Ramp, Reg, llvm_type, type_suffix
-
-RUN = 8  # lanes that the routines test for consecutive offsets at a time
+MAX_WINDOW = 4 * RUN  # elements that one run's load may cover, to pick its own from them
 
 
-def load(base: Pointer, offset: Reg, mask: Reg) -> Reg:
+def load(base: Pointer, offset: Reg, mask: Reg, is_random: bool = False) -> Reg:
+    """`is_random` says that the offsets come from data, so that a test for consecutive ones would be wasted."""
     if not offset.lanes:
         return (base + offset).load()
     if base.dtype is BOOL:
-        return load(base.view(UINT8), offset, mask).ne(0)
+        return load(base.view(UINT8), offset, mask, is_random).ne(0)
     code = base.code
-    elements, result = _raw(base), code.buffer(0, base.dtype)
 
-    def scattered() -> Reg:
-        _transfer(elements, offset, mask, _raw(result), storing=False)
+    def out_of_line() -> Reg:
+        result = code.buffer(0, base.dtype)
+        _call_routine("load", base, offset, mask, result, is_random)
         return result.load(WARP_SIZE)
 
-    return _dense_or(offset, mask, lambda first: (base + first).load(WARP_SIZE), scattered)
+    def in_runs() -> Reg:
+        assert isinstance(offset, Ramp) and within is not None
+        return joined([_load_run(start, within) for start in _run_starts(base, offset)])
+
+    within = _places_in_a_run(offset)
+    if within is None or max(within) - min(within) >= MAX_WINDOW:
+        return out_of_line()
+    return code.choose(is_full(mask), _whole(base, offset, lambda at: at.load(WARP_SIZE)) or in_runs, out_of_line, True)
 
 
-def store(base: Pointer, offset: Reg, mask: Reg, value: Reg) -> None:
+def store(base: Pointer, offset: Reg, mask: Reg, value: Reg, is_random: bool = False) -> None:
     """Store `value`. Where lanes share an element, the highest wins."""
     if not offset.lanes:
         (base + offset).store(value.lane(mask.highest_bit()) if value.lanes else value)
         return
-    _dense_or(
-        offset,
-        mask,
-        lambda first: (base + first).store(value.spread()),
-        lambda: _transfer(_raw(base), offset, mask, _raw(base.code.spill(0, value)), storing=True),
-    )
 
+    def out_of_line() -> None:
+        _call_routine("store", base, offset, mask, base.code.spill(0, value), is_random)
 
-def is_full(mask: Reg) -> Reg:
-    return mask.eq(ALL_LANES) if mask.known is None else mask.code.constant(mask.known == ALL_LANES, BOOL)
+    def in_runs() -> None:
+        assert isinstance(offset, Ramp) and within is not None
+        order, lanes = sorted(range(RUN), key=within.__getitem__), value.spread()
+        for run, start in enumerate(_run_starts(base, offset)):
+            (start + min(within)).store(lanes.pick(run * RUN + lane for lane in order))
 
-
-def _raw(pointer: Pointer) -> Pointer:
-    """Routines move bits, so dtypes of one width share them."""
-    return pointer.view(UNSIGNED[pointer.dtype.bits])
-
-
-def _dense_or(offset: Reg, mask: Reg, dense: Callable[[Reg], Any], scattered: Callable[[], Any]) -> Any:
-    if not isinstance(offset, Ramp) or offset.stride.known not in (1, None):
-        return scattered()
-    is_dense = is_full(mask) if offset.stride.known else is_full(mask) & offset.stride.eq(1)
-    if offset.dtype.bits < 64:
-        is_dense &= offset.base.le(offset.dtype.highest - (WARP_SIZE - 1))
-    return mask.code.choose(is_dense, lambda: dense(offset.base), scattered, likely=True)
-
-
-def _transfer(base: Pointer, offset: Reg, mask: Reg, lanes: Pointer, storing: bool) -> None:
-    code, direction = base.code, "store" if storing else "load"
-    # A narrow ramp may wrap between its lanes, so its base and stride are no guide to addresses.
-    if not isinstance(offset, Ramp) or offset.dtype.bits < 64:
-        code.routine(_move_indexed, direction, base, code.spill(1, offset), mask, lanes)
-    elif offset.stride.known == 1 and code.has("avx2") and base.dtype.size >= 4:
-        code.routine(_move_masked, direction, base + offset.base, mask, lanes)
-    else:
-        code.routine(_move_strided, direction, base + offset.base, offset.stride.to(INT64), mask, lanes)
-
-
-def _move(direction: str, element: Pointer, lane: Pointer, count: int = 0) -> None:
-    source, target = (lane, element) if direction == "store" else (element, lane)
-    target.store(source.load(count))
-
-
-def _move_run(direction: str, element: Callable[[int], Pointer], lanes: Pointer) -> None:
-    """Move `RUN` lanes. Loads are assembled in a register: a vector load of scalar stores would stall."""
-    if direction == "store":
-        for lane in range(RUN):
-            _move(direction, element(lane), lanes + lane)
+    within = _places_in_a_run(offset)
+    if within is None or sorted(within) != list(range(min(within), min(within) + RUN)):
+        out_of_line()
         return
-    run = lanes.code.constant(0, lanes.dtype).spread(RUN)
-    for lane in range(RUN):
-        run = run.with_lane(lane, element(lane).load())
-    lanes.store(run)
+    in_line = _whole(base, offset, lambda at: at.store(value.spread())) or in_runs
+    base.code.choose(is_full(mask), in_line, out_of_line, likely=True)
 
 
-def _move_masked(code: Code, direction: str, first: Pointer, mask: Reg, lanes: Pointer) -> None:
-    kind = llvm_type(first.dtype, WARP_SIZE)
-    name, active = f"llvm.masked.{direction}.{type_suffix(kind)}.p0", mask.as_lanes().value
-    alignment = ir.IntType(32)(1)
-    if direction == "store":
-        code.call(name, ir.VoidType(), lanes.load(WARP_SIZE).value, first.value, alignment, active)
+def is_regular(offset: Reg) -> bool:
+    """A narrow ramp may wrap between its lanes, so its steps are no guide to addresses."""
+    return isinstance(offset, Ramp) and offset.dtype is INT64
+
+
+def _places_in_a_run(offset: Reg) -> list[int] | None:
+    steps = offset.known_steps(RUN_BITS) if isinstance(offset, Ramp) and is_regular(offset) else None
+    return None if steps is None else places(steps)
+
+
+def _whole(base: Pointer, offset: Reg, move: Callable[[Pointer], Reg | None]) -> Callable[[], Reg | None] | None:
+    assert isinstance(offset, Ramp)
+    return (lambda: move(base + offset.base)) if offset.known_steps() == LANE_STEPS else None
+
+
+def _run_starts(base: Pointer, offset: Ramp) -> list[Pointer]:
+    starts = [base + offset.base]
+    for step in offset.steps[RUN_BITS:]:
+        starts += [start + step for start in starts]
+    return starts
+
+
+def _load_run(start: Pointer, within: Sequence[int]) -> Reg:
+    """Read from the lowest lane's element to the highest's, all of which lies in the array, and pick the lanes."""
+    low, length = min(within), max(within) - min(within) + 1
+    if length == 1:
+        return start.load().spread(RUN)
+    if length <= RUN:
+        return (start + low).load(length).pick(place - low for place in within)
+    run = start.code.constant(0, start.dtype).spread(RUN)
+    for first in (*range(low, low + length - RUN, RUN), low + length - RUN):
+        sources = (RUN + place - first if 0 <= place - first < RUN else lane for lane, place in enumerate(within))
+        run = run.pick(sources, (start + first).load(RUN))
+    return run
+
+
+def _call_routine(direction: str, base: Pointer, offset: Reg, mask: Reg, lanes: Pointer, is_random: bool) -> None:
+    code, raw = base.code, UNSIGNED[base.dtype.bits]  # routines move bits, so dtypes of one width share them
+    base, lanes = base.view(raw), lanes.view(raw)
+    if not isinstance(offset, Ramp) or not is_regular(offset):
+        offsets = code.spill(1, offset if offset.dtype.bits >= 32 else offset.to(INT32))
+        code.routine(moves.move_indexed, direction, not is_random, base, offsets, mask, lanes)
+    elif offset.known_steps() == LANE_STEPS:
+        code.routine(moves.move_consecutive, direction, base + offset.base, mask, lanes)
     else:
-        lanes.store(Reg(code, code.call(name, kind, first.value, alignment, active, kind(None)), first.dtype))
-
-
-def _move_strided(code: Code, direction: str, first: Pointer, stride: Reg, mask: Reg, lanes: Pointer) -> None:
-    def every_lane() -> None:
-        with code.count(WARP_SIZE, RUN) as start:
-            _move_run(direction, lambda lane: first + (start + lane) * stride, lanes + start)
-
-    def some_lanes() -> None:
-        with code.each_bit(mask) as lane:
-            _move(direction, first + lane.to(INT64) * stride, lanes + lane)
-
-    code.choose(is_full(mask), every_lane, some_lanes, None)
-
-
-def _move_indexed(code: Code, direction: str, base: Pointer, offsets: Pointer, mask: Reg, lanes: Pointer) -> None:
-    def every_lane() -> None:
-        with code.count(WARP_SIZE, RUN) as start:
-            run = offsets + start
-            first = run.load()
-            # The last test rules out a narrow offset that wraps inside the run.
-            steps = (run.load(RUN) - first).eq(code.vector(range(RUN), first.dtype))
-            code.choose(
-                steps.ballot().eq(-1) & first.lt((run + (RUN - 1)).load()),
-                lambda: _move(direction, base + first, lanes + start, RUN),
-                lambda: _move_run(direction, lambda lane: base + (run + lane).load(), lanes + start),
-                None,
-            )
-
-    def some_lanes() -> None:
-        with code.each_bit(mask) as lane:
-            _move(direction, base + (offsets + lane).load(), lanes + lane)
-
-    code.choose(is_full(mask), every_lane, some_lanes, None)
+        code.routine(moves.move_ramp, direction, base + offset.base, mask, lanes, *offset.steps)

@@ -19,7 +19,7 @@ class Emitter(Protocol):
     def address(self, memory: Memory) -> Pointer: ...
 
     def geometry(self, name: str) -> Reg:
-        """Return an INT64 fact about where the code runs; `simtjit.ops.threads.GEOMETRY` lists the names."""
+        """Return an INT64 fact about where the code runs; `simtjit.ops.threads.fact` has the names."""
 
     def thread_indices(self, axis: int) -> Pointer:
         """Return the address of each lane's position along one axis of the block, as UINT32."""

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 from simtjit.dtypes import FP32, INT32, UINT16, UINT32, UINT64, WARP_SIZE
 from simtjit.vector import access
-from simtjit.vector.reg import Reg
+from simtjit.vector.reg import Reg, joined
 
 
 def permute(value: Reg, sources: Reg) -> Reg:
     """Return, in each lane, the lane of `value` that `sources` names. Sources are INT32 in 0..31."""
     code = value.code
     if not code.has("avx2"):
-        return access.load(code.spill(2, value), sources, code.constant(-1, UINT32))
+        return access.load(code.spill(2, value), sources, code.constant(-1, UINT32), is_random=True)
     if value.dtype.bits == 16:
         return value.with_bits(permute(value.bits().to(UINT32), sources).to(UINT16))
     if value.dtype.bits == 64:
         low, high = (permute(half.to(UINT32), sources).to(UINT64) for half in (value.bits(), value.bits() >> 32))
         return value.with_bits(low | (high << 32))
     quarters = _quarters(value.view(FP32))
-    a, b, c, d = (_permute_quarter(quarters, part) for part in _quarters(sources))
-    return a.pick(range(16), b).pick(range(WARP_SIZE), c.pick(range(16), d)).view(value.dtype)
+    return joined([_permute_quarter(quarters, part) for part in _quarters(sources)]).view(value.dtype)
 
 
 def _quarters(vector: Reg) -> list[Reg]:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 
-from simtjit.dtypes import BOOL, FP32, FP64, HALVES, INT32, SIGNED, UNSIGNED, WARP_SIZE, DType
+from simtjit.dtypes import ALL_LANES, BOOL, FP32, FP64, HALVES, INT32, SIGNED, UNSIGNED, WARP_SIZE, DType
+from simtjit.ir.ramps import LANE_STEPS, places, reach
 
 if TYPE_CHECKING:
     from simtjit.vector.code import Code
@@ -246,18 +247,56 @@ class Reg:
 
 
 class Ramp(Reg):
-    """The vector `base + stride * lane`. It is built where it is used, so most users never build it."""
+    """See `simtjit.ir.ramps`. The vector is built where it is used, so most users never build it."""
 
-    def __init__(self, base: Reg, stride: Reg) -> None:
+    def __init__(self, base: Reg, steps: Sequence[Reg]) -> None:
         self.code, self.dtype, self.known, self.lanes = base.code, base.dtype, None, WARP_SIZE
-        self.base, self.stride = base, stride
+        self.base, self.steps = base, steps
+
+    def known_steps(self, count: int | None = None) -> tuple[int, ...] | None:
+        """Return the first `count` steps as signed numbers, if all of them are constants."""
+        steps = tuple(SIGNED[self.dtype.bits].wrap(each.known) for each in self.steps[:count] if each.known is not None)
+        return steps if len(steps) == len(self.steps[:count]) else None
 
     @property
     def value(self) -> ir.Value:
-        return (self.base + self.stride * self.code.vector(range(WARP_SIZE), self.dtype)).value
+        total = self.base + self.code.vector(places([each.known or 0 for each in self.steps]), self.dtype)
+        for bit, step in enumerate(self.steps):
+            if step.known is None:
+                total += step & self.code.vector((-(lane >> bit & 1) for lane in range(WARP_SIZE)), self.dtype)
+        return total.value
 
     def lane(self, index: Reg | int) -> Reg:
-        return self.base + self.stride * (index.to(self.dtype) if isinstance(index, Reg) else index)
+        number = index if isinstance(index, int) else index.known
+        if number is not None:
+            return sum((step for bit, step in enumerate(self.steps) if number >> bit & 1), self.base)
+        assert isinstance(index, Reg)
+        index, known = index.to(self.dtype), self.known_steps()
+        if known is not None and known == tuple(known[0] * each for each in LANE_STEPS):
+            return self.base + index * known[0]
+        return sum((step & -((index >> bit) & 1) for bit, step in enumerate(self.steps) if step.known != 0), self.base)
+
+    def ends(self) -> tuple[Reg, Reg]:
+        """Return the lowest lane's value and the highest's, if nothing wraps between them."""
+        known = [SIGNED[self.dtype.bits].wrap(each.known or 0) for each in self.steps]
+        low, high = (self.base + each if each else self.base for each in reach(known))
+        for step in self.steps:
+            if step.known is None:
+                downward = step.signed_bits().at_most(0).view(self.dtype)
+                low, high = low + downward, high + step - downward
+        return low, high
+
+
+def is_full(mask: Reg) -> Reg:
+    return mask.eq(ALL_LANES) if mask.known is None else mask.code.constant(mask.known == ALL_LANES, BOOL)
+
+
+def joined(parts: Sequence[Reg]) -> Reg:
+    """Return vectors of one length, whose number is a power of two, end to end."""
+    if len(parts) == 1:
+        return parts[0]
+    low, high = joined(parts[: len(parts) // 2]), joined(parts[len(parts) // 2 :])
+    return low.pick(range(2 * low.lanes), high)
 
 
 Operand = Reg | int | float
