@@ -27,7 +27,7 @@ class DType:
         return self.name
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _named, (self.name,)
+        return named, (self.name,)
 
     @property
     def size(self) -> int:
@@ -133,7 +133,7 @@ UNSIGNED = {8: UINT8, 16: UINT16, 32: UINT32, 64: UINT64}
 SIGNED = {8: INT8, 16: INT16, 32: INT32, 64: INT64}
 
 
-def _named(name: str) -> DType:
+def named(name: str) -> DType:
     return {dtype.name: dtype for dtype in (*BY_NAME.values(), HF8, *NIBBLES)}[name]
 
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
@@ -13,6 +15,7 @@ from typing import Any
 
 from simtjit.errors import Error
 
+IMPORTED_AT = time.time()
 ENGINES = ("compiled", "reference")
 OPTIMISATIONS = ("selects", "ranges", "uniformity", "strides", "narrowing", "speculation", "unrolling", "versions")
 
@@ -46,6 +49,20 @@ def _is_timeout(value: Any) -> bool:
     return value is None or (isinstance(value, numbers.Real) and not isinstance(value, bool) and float(value) > 0)
 
 
+def _is_folder(value: Any) -> bool:
+    return value is None or (
+        isinstance(value, (str, os.PathLike)) and bool(os.fspath(value)) and "\0" not in str(value)
+    )
+
+
+def _absolute(folder: Any) -> str | None:
+    return None if folder is None else os.path.abspath(os.path.expanduser(os.fsdecode(folder)))
+
+
+def _is_size(value: Any) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool) and 0 <= float(value) < math.inf
+
+
 def _is_optimisation_set(value: Any) -> bool:
     return isinstance(value, (tuple, list, set, frozenset)) and all(name in OPTIMISATIONS for name in value)
 
@@ -56,6 +73,8 @@ OPTIONS = {
     "timeout": Option("a positive number of seconds, or None", lambda: None, _is_timeout, float),
     "schedule_seed": Option("an integer, or None", lambda: None, _is_seed, int, lambda seed: seed and int(seed)),
     "cores": Option("a positive integer", lambda: 56, _is_count, int, int),
+    "cache_dir": Option("a path, or None", lambda: None, _is_folder, str, _absolute),
+    "cache_size": Option("a number of MiB that is not negative", lambda: 512, _is_size, float),
     "disable": Option(
         f"a collection of names from {OPTIMISATIONS}",
         frozenset,
@@ -66,6 +85,9 @@ OPTIONS = {
 }
 
 _overrides: ContextVar[Mapping[str, Any]] = ContextVar("simtjit_options", default=MappingProxyType({}))
+
+
+_RAW_VARIABLES = [os.environ.encodekey(f"SIMTJIT_{name.upper()}") for name in OPTIONS]
 
 
 def setting(name: str) -> Any:
@@ -81,6 +103,14 @@ def setting(name: str) -> Any:
         return _checked(name, option.parse(text))
     except ValueError:
         raise OptionError(f"{variable} must be {option.expected}, not {text!r}") from None
+
+
+def settings_token() -> object:
+    """Return something that equals an earlier token only if every option is as it was."""
+    try:  # the public way to read the environment costs more than a whole small launch
+        return _overrides.get(), *map(os.environ._data.get, _RAW_VARIABLES)  # type: ignore[attr-defined]
+    except AttributeError:
+        return object()
 
 
 def options(**values: Any) -> AbstractContextManager[None]:

@@ -6,9 +6,14 @@ import enum
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from simtjit.dtypes import DType
+from llvmlite import ir
+
+from simtjit.dtypes import INT64, DType
 from simtjit.errors import Position
+from simtjit.ir.launch import GRID_FACTS
 from simtjit.ops.checks import MAX_DETAILS
+from simtjit.vector.code import POINTER, WORD, Pointer
+from simtjit.vector.reg import Reg
 
 # The launch record, one for all workers. The first words change often, so they have a cache line to themselves.
 NEXT_TICKET = 0
@@ -18,14 +23,10 @@ CLAIM = 9  # tickets that a worker takes at a time
 THREAD_INDICES = 10  # the address of a UINT32[3][MAX_THREADS] table of `thread_idx`
 WINDOW = 11
 ORDERS = 12  # under a schedule seed, the address of INT64[MAX_WARPS + window]: the order of warps, then of blocks
-_FACTS = (
-    "threads",
-    "blocks",
-    "block_size",
-    *(f"{name}.{axis}" for name in ("block_dim", "grid_dim") for axis in "xyz"),
-)
-GEOMETRY = {name: place for place, name in enumerate(_FACTS, 13)}
-PARAMETERS = 13 + len(GEOMETRY)
+BLOCK_FUNCTION = 13  # its address
+FRAME_SIZE = 14  # in words
+GEOMETRY = {name: place for place, name in enumerate(GRID_FACTS, FRAME_SIZE + 1)}
+PARAMETERS = FRAME_SIZE + 1 + len(GEOMETRY)
 
 # The head of a frame. A frame holds one block at a time; a worker whose blocks can wait has several, side by side.
 STATE = 0
@@ -36,10 +37,14 @@ OUTPUT = 4  # the address of the printed records: a site, a block, and the value
 BLOCK = 5
 SITE = 6  # where a block stopped or parked: one more than a place in the kernel's list of sites, or 0
 THREAD = 7
-DETAILS = 8
+FINISHED = 8  # the number of blocks that ran to their end in this frame
+DETAILS = 9
 HEAD_WORDS = DETAILS + MAX_DETAILS
 
+HEAD_BYTES = HEAD_WORDS * 8
 FRAME_ALIGNMENT = 64
+
+OBJECT_HEAD = object.__basicsize__  # the bytes with which every Python object starts
 
 
 class State(enum.IntEnum):
@@ -54,3 +59,12 @@ class Site(NamedTuple):
     position: Position
     attrs: Mapping[str, Any]
     details: tuple[DType, ...]
+
+
+BLOCK_TYPE = ir.FunctionType(WORD, [POINTER, POINTER, WORD])
+
+
+def run_block(record: Pointer, frame: Pointer, number: Reg) -> Reg:
+    """Call the launch's block function, which returns a `State`."""
+    function = record.code.builder.load((record + BLOCK_FUNCTION).value, typ=ir.PointerType(BLOCK_TYPE))
+    return Reg(record.code, record.code.builder.call(function, [record.value, frame.value, number.value]), INT64)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 
@@ -15,26 +15,31 @@ from simtjit.errors import Position
 from simtjit.ir.launch import MAX_PRINTED_WORDS
 from simtjit.ir.nodes import Apply, Memory, Program, Space, Value, applies, memories_of
 from simtjit.passes.uniformity import Uniformity
-from simtjit.vector.code import POINTER, Code, Pointer, Unit
+from simtjit.vector.code import POINTER, WORD, Code, Pointer, Unit
 from simtjit.vector.reg import Reg
+
+
+class Reports(NamedTuple):
+    """What the copies of a kernel can tell the launcher, which does not know which of them a block ran."""
+
+    sites: list[abi.Site]
+    barriers: list[Position]
 
 
 class BlockFunction:
     """`i64 block(launch record, frame, block number)`, which returns an `abi.State`."""
 
-    def __init__(self, unit: Unit, program: Program, uniformity: Uniformity, seeded: bool) -> None:
-        word = ir.IntType(64)
-        self.code = code = Code(unit, "block", word, [POINTER, POINTER, word])
-        code.function.linkage = "internal"
-        code.function.attributes.add("noinline")
+    def __init__(
+        self, unit: Unit, name: str, program: Program, uniformity: Uniformity, reports: Reports, seeded: bool
+    ) -> None:
+        self.code = code = Code(unit, name, abi.BLOCK_TYPE.return_type, abi.BLOCK_TYPE.args)
         launch, frame, number = code.function.args
         self.launch, self.number = Pointer(code, launch, INT64), Reg(code, number, INT64)
-        self.frame = Frame(Pointer(code, frame, UINT8))
+        self.frame = Frame(Pointer(code, frame, UINT8), abi.HEAD_BYTES + len(reports.barriers))
         self.uniformity, self.polling, self.seeded = uniformity, Polling(program), seeded
         self.parks = any(node.op == "yield" for node in applies(program.root))
         self.expected = {node.result for node in applies(program.root) if node.op == "expect"}
-        self.sites: list[abi.Site] = []
-        self.late_flags: dict[Position, int] = {}  # for each barrier, the byte that says it opened after an exit
+        self.sites, self.barriers = reports
         self.geometry = self._read_geometry()
         self.thread_indices = (self.launch + abi.THREAD_INDICES).load_address(UINT32)
         self.parameters: dict[Value, Reg] = {}
@@ -44,6 +49,13 @@ class BlockFunction:
                 self.addresses[parameter] = (self.launch + place).load_address(parameter.dtype)
             else:
                 self.parameters[parameter] = (self.launch + place).view(parameter.dtype).load()
+
+    def hand_over_unless(self, condition: Reg, other: str) -> None:
+        with self.code.when(~condition, likely=False):
+            self.code.builder.ret(self.code.call(other, WORD, *self.code.function.args))
+
+    def begin(self, program: Program) -> None:
+        code = self.code
         own = [memory for memory in memories_of(program.root) if memory.space not in (Space.GLOBAL, Space.LOCAL)]
         self.addresses.update({memory: self._allocate(memory) for memory in own})
         if self.parks:

@@ -12,10 +12,10 @@ from simtjit.vector.reg import Operand, Reg
 
 
 class Frame:
-    def __init__(self, start: Pointer) -> None:
+    def __init__(self, start: Pointer, taken: int) -> None:
         self._start = start.view(UINT8)
         self.head = start.view(INT64)
-        self.size = abi.HEAD_WORDS * 8
+        self.size = taken
 
     def reserve(self, size: int) -> int:
         # The gap keeps regions whose size is a multiple of 4 KiB from all landing in one cache set.

@@ -2,29 +2,34 @@
 
 from __future__ import annotations
 
-from llvmlite import ir
-
 from simtjit.backend import abi
 from simtjit.dtypes import BOOL, INT64
 from simtjit.ir.launch import MAX_WARPS
-from simtjit.vector.code import POINTER, Code, Pointer, Unit
+from simtjit.vector.code import POINTER, WORD, Code, Pointer, Unit, routine_name
 from simtjit.vector.reg import Reg
 
-ENTRY = "simtjit_entry"
+
+def entry_routine(unit: Unit, takes_turns: bool, seeded: bool) -> str:
+    """Where blocks take turns, a worker holds several at once."""
+
+    def define(code: Code) -> None:
+        entry = Entry(code, seeded)
+        entry.run_in_turns() if takes_turns else entry.run_to_completion()
+
+    return unit.declare_routine(define, WORD, (POINTER, POINTER, WORD), routine_name(Entry, takes_turns, seeded))
 
 
 class Entry:
     """Workers draw tickets from one counter. Without a seed, a ticket is a block's number."""
 
-    def __init__(self, unit: Unit, seeded: bool) -> None:
-        word = ir.IntType(64)
-        self.code = code = Code(unit, ENTRY, word, [POINTER, POINTER, word])
+    def __init__(self, code: Code, seeded: bool) -> None:
+        self.code = code
         self.launch, self.frames = (Pointer(code, each, INT64) for each in code.function.args[:2])
         self.budget, self.seeded = Reg(code, code.function.args[2], INT64), seeded
         self.limit = self.launch + abi.BLOCK_LIMIT
 
     def _leave(self, work_remains: bool) -> None:
-        self.code.builder.ret(ir.IntType(64)(int(work_remains)))
+        self.code.builder.ret(WORD(int(work_remains)))
 
     def _decode(self, ticket: Reg) -> tuple[Reg, Reg]:
         """Return the ticket's block, and the lowest block that it or any later ticket can stand for."""
@@ -36,8 +41,9 @@ class Entry:
 
     def _run(self, frame: Pointer) -> Reg:
         code, number = self.code, (frame + abi.BLOCK).load()
-        state = Reg(code, code.call("block", ir.IntType(64), self.launch.value, frame.value, number.value), INT64)
+        state = abi.run_block(self.launch, frame, number)
         (frame + abi.STATE).store(state)
+        (frame + abi.FINISHED).store((frame + abi.FINISHED).load() + state.eq(abi.State.FREE).to(INT64))
         with code.when(state.eq(abi.State.STOPPED), likely=False):
             self.limit.update_atomically("min", number)
         return state
@@ -55,7 +61,7 @@ class Entry:
                     self._leave(False)
         self._leave(True)
 
-    def run_in_turns(self, frame_size: int) -> None:
+    def run_in_turns(self) -> None:
         """Sweep over the worker's frames, resuming parked blocks and starting one new one.
 
         It returns after `budget` sweeps in a row in which no block started or ended.
@@ -65,7 +71,7 @@ class Entry:
         with code.loop() as out_of_budget:
             progressed, has_claimed, any_parked = (code.cell(BOOL, initial=False) for _ in range(3))
             with code.count(count) as index:
-                frame = self.frames + index * (frame_size // 8)
+                frame = self.frames + index * (self.launch + abi.FRAME_SIZE).load()
                 with code.when((frame + abi.STATE).load().eq(abi.State.FREE) & ~has_claimed.get()):
                     has_claimed.set(True)
                     progressed.set(progressed.get() | self._claim(frame))

@@ -2,37 +2,82 @@
 
 from __future__ import annotations
 
+import functools
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from simtjit.backend import abi
-from simtjit.backend.block import BlockFunction
-from simtjit.backend.grid import Entry
+from simtjit.backend import abi, grid, small_launch
+from simtjit.backend.block import BlockFunction, Reports
 from simtjit.backend.scalar import ScalarCode
+from simtjit.dtypes import WARP_SIZE
 from simtjit.errors import Position
-from simtjit.ir.nodes import Program
+from simtjit.ir.nodes import Program, applies
+from simtjit.passes.pipeline import Versions
 from simtjit.passes.uniformity import Uniformity
+from simtjit.passes.versions import SMALL, takes_shape_from_launch
 from simtjit.vector.code import Unit
+from simtjit.vector.reg import Reg
 
 
 @dataclass(frozen=True)
-class Lowered:
-    llvm: str
+class Layout:
+    """What the launcher must know about compiled code."""
+
     frame_size: int
     sites: list[abi.Site]
-    late_flags: dict[Position, int]
+    barriers: list[Position]  # each has a byte after the frame's head, which says that it opened after an exit
     work: float  # see `Polling`
-    takes_turns: bool  # a worker holds several blocks at once
-    symbols: dict[str, int]  # the addresses of library functions that the code calls
+    parks: bool
+    entry: str  # the routine that runs a worker's share of the blocks
+    is_general_slow: bool  # blocks of launches that are not ordinary run code that LLVM has not optimised
 
 
-def lower(program: Program, features: frozenset[str], assume_varying: bool, seeded: bool) -> Lowered:
+class Lowered(NamedTuple):
+    unit: Unit
+    layout: Layout
+
+
+def lower(versions: Versions, symbol: str, features: frozenset[str], assume_varying: bool, seeded: bool) -> Lowered:
     unit = Unit(features)
-    function = BlockFunction(unit, program, Uniformity(program, assume_varying), seeded)
-    ScalarCode(function, program.root).run()
-    frame_size, takes_turns = function.frame.reserve(0), function.parks or seeded
-    if takes_turns:
-        Entry(unit, seeded).run_in_turns(frame_size)
-    else:
-        Entry(unit, seeded).run_to_completion()
-    work = function.polling.work
-    return Lowered(str(unit.module), frame_size, function.sites, function.late_flags, work, takes_turns, unit.symbols)
+    programs = [each for each in (versions.general, versions.usual) if each is not None]
+    barriers = (node.position for each in programs for node in applies(each.root) if node.op == "syncthreads")
+    reports, functions = Reports([], list(dict.fromkeys(barriers))), list[BlockFunction]()
+    for program in programs:
+        name = symbol if program is programs[-1] else "general"
+        function = BlockFunction(unit, name, program, Uniformity(program, assume_varying), reports, seeded)
+        if functions:
+            function.hand_over_unless(
+                functools.reduce(Reg.__and__, _is_ordinary(function, versions, program)), "general"
+            )
+        function.begin(program)
+        ScalarCode(function, program.root).run()
+        functions.append(function)
+    work, parks = max(each.polling.work for each in functions), any(each.parks for each in functions)
+    # Leaving the general copy unoptimised saves a third of the compile time, but only short blocks can afford it.
+    is_general_slow = len(functions) > 1 and work < math.inf
+    if len(functions) > 1:
+        functions[0].code.make_cold(optimise=not is_general_slow)
+    entry = grid.entry_routine(unit, takes_turns=parks or seeded, seeded=seeded)
+    small_launch.launcher_routine(unit)
+    frame_size = max(each.frame.reserve(0) for each in functions)
+    return Lowered(unit, Layout(frame_size, reports.sites, reports.barriers, work, parks, entry, is_general_slow))
+
+
+def _is_ordinary(function: BlockFunction, versions: Versions, program: Program) -> Iterator[Reg]:
+    ordinary, takes_shape = versions.ordinary, takes_shape_from_launch(versions.general)
+    facts = function.geometry
+    yield facts["blocks"].le(program.max_blocks)
+    together = function.code.constant(0, facts["blocks"].dtype)
+    for value, span in program.known.items():
+        if span == SMALL:
+            together |= function.parameters[value]
+    yield together.bits().le(SMALL.high)
+    is_complete = ((facts["block"] + 1) * facts["block_size"]).le(facts["threads"])
+    if takes_shape and ordinary.block is None:
+        yield (facts["block_dim.x"] & (WARP_SIZE - 1)).eq(0)
+        yield is_complete | (facts["threads"] & (WARP_SIZE - 1)).eq(0)
+    elif takes_shape and ordinary.block is not None:
+        yield is_complete
+        yield from (facts[f"block_dim.{axis}"].eq(size) for axis, size in zip("xyz", ordinary.block, strict=True))

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from llvmlite import ir
 
+from simtjit.backend import abi
 from simtjit.backend.block import BlockFunction
 from simtjit.backend.control import ControlFlow
 from simtjit.backend.frame import FrameCell, fill_with_poison
@@ -96,11 +97,8 @@ class WarpCode(ControlFlow):
         point = len(rounds.dispatch.cases) + 1
         with code.when(rounds.waiting.get().ne(0) & rounds.barrier.get().ne(point), likely=False):
             self.stop(node.position, BARRIERS_DIFFER, mask)
-        flags = self.function.late_flags
-        if node.position not in flags:
-            flags[node.position] = self.function.frame.reserve(1)
         rounds.barrier.set(point)
-        rounds.late_flag.set(flags[node.position])
+        rounds.late_flag.set(abi.HEAD_BYTES + self.function.barriers.index(node.position))
         self._suspend(rounds, rounds.waiting)
 
     def give_way(self, node: Apply) -> None:

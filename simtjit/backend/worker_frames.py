@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from simtjit.backend import abi
-from simtjit.backend.module import Lowered
+from simtjit.backend.module import Layout
 from simtjit.errors import Position
 from simtjit.ir.launch import MAX_PRINTED_WORDS, Fault, Printed, fault_at
 from simtjit.ir.stalls import digest
@@ -17,19 +17,17 @@ from simtjit.ir.stalls import digest
 class WorkerFrames:
     """The memory is reserved for every frame, but the system provides only the pages that blocks touch."""
 
-    def __init__(self, lowered: Lowered, count: int) -> None:
-        self.lowered = lowered
-        raw = np.empty(count * lowered.frame_size + abi.FRAME_ALIGNMENT, np.uint8)
+    def __init__(self, layout: Layout, count: int) -> None:
+        self.layout = layout
+        raw = np.empty(count * layout.frame_size + abi.FRAME_ALIGNMENT, np.uint8)
         start = raw.ctypes.data
         self.address = start + -start % abi.FRAME_ALIGNMENT
-        self.bytes = raw[self.address - start :][: count * lowered.frame_size].reshape(count, -1)
+        self.bytes = raw[self.address - start :][: count * layout.frame_size].reshape(count, -1)
         self.heads = self.bytes.view(np.int64)[:, : abi.HEAD_WORDS]
-        self.heads[...] = 0
+        self.bytes[:, : abi.HEAD_BYTES + len(layout.barriers)] = 0
         self.heads[0, abi.FRAME_COUNT] = count
-        for flag in lowered.late_flags.values():
-            self.bytes[:, flag] = 0
         self.output: list[Any] = []
-        longest = max((len(site.details) for site in lowered.sites if "pieces" in site.attrs), default=None)
+        longest = max((len(site.details) for site in layout.sites if "pieces" in site.attrs), default=None)
         if longest is not None:
             self.output = [np.empty(MAX_PRINTED_WORDS + 2 + longest, np.int64) for _ in range(count)]
             self.heads[:, abi.OUTPUT] = [each.ctypes.data for each in self.output]
@@ -41,18 +39,18 @@ class WorkerFrames:
         """A block that is still parked when the launch ends is deadlocked, and its head says where."""
         for head in self.heads.tolist():
             if head[abi.STATE] != abi.State.FREE:
-                site = self.lowered.sites[head[abi.SITE] - 1]
+                site = self.layout.sites[head[abi.SITE] - 1]
                 details = _decoded(site, head[abi.DETAILS :])
                 yield fault_at(site.position, site.attrs, head[abi.BLOCK], head[abi.THREAD], details)
 
     def late_barriers(self) -> list[Position]:
-        return [position for position, flag in self.lowered.late_flags.items() if self.bytes[:, flag].any()]
+        return [each for flag, each in enumerate(self.layout.barriers, abi.HEAD_BYTES) if self.bytes[:, flag].any()]
 
     def printed(self) -> Iterator[Printed]:
         for index, output in enumerate(self.output):
             words, at = output[: self.heads[index, abi.PRINTED_WORDS]].tolist(), 0
             while at < len(words):
-                site = self.lowered.sites[words[at] - 1]
+                site = self.layout.sites[words[at] - 1]
                 end = at + 2 + len(site.details)
                 yield Printed(words[at + 1], site.attrs["pieces"], _decoded(site, words[at + 2 : end]))
                 at = end

@@ -24,6 +24,9 @@ GRACE_AFTER_FAULT = (
 MAX_PRINTED_WORDS = 1 << 18  # a line takes two words, and one for each value
 
 
+GRID_FACTS = ("threads", "blocks", "block_size", *(f"{name}.{a}" for name in ("block_dim", "grid_dim") for a in "xyz"))
+
+
 class Grid(NamedTuple):
     """`threads` is less than the blocks hold when the last one is short."""
 
@@ -34,6 +37,11 @@ class Grid(NamedTuple):
     @property
     def block_count(self) -> int:
         return math.prod(self.blocks)
+
+    def facts(self) -> dict[str, int]:
+        """Return the geometry that is the same for every block."""
+        sizes = self.threads, self.block_count, math.prod(self.block), *self.block, *self.blocks
+        return dict(zip(GRID_FACTS, sizes, strict=True))
 
     def threads_in(self, number: int) -> int:
         size = math.prod(self.block)

@@ -18,7 +18,7 @@ from simtjit.vector import elementary, floats, trigonometry
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Reg
 
-LIGHT, MEDIUM, HEAVY = 8, 25, 80  # costs; a module holds one copy of each heavy function
+LIGHT, MEDIUM, HEAVY = 8, 25, 80  # costs; a heavy function is a shared routine
 
 
 class Approximate(Function):

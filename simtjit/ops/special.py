@@ -26,6 +26,7 @@ from simtjit.vector.reg import Reg
 from simtjit.vendor_errors import NotSupported
 
 INF = math.inf
+SYMBOL_PREFIX = "scipy."
 
 
 @functools.cache
@@ -40,6 +41,11 @@ def _address(name: str, arity: int) -> int:
         if re.fullmatch(rf"(__pyx_fuse_[\d_]+)?{name}", key) and is_valid(capsule, wanted):
             return int(pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, wanted))
     raise ImportError(f"this SciPy has no C function `{name}`")
+
+
+def address_of_special(symbol: str) -> int:
+    _, name, arity = symbol.split(".")
+    return _address(name, int(arity))
 
 
 class Special(Function):
@@ -66,8 +72,7 @@ class Special(Function):
         return site.apply(self.name, FP32, *orders, *operands)
 
     def lower(self, emit: Emitter, node: Apply, *operands: Reg) -> Reg:
-        code, symbol, value = emit.code, f"simtjit_scipy_{self.scipy_name}", operands[-1]
-        code.unit.symbols[symbol] = _address(self.scipy_name, len(operands))
+        code, symbol, value = emit.code, f"{SYMBOL_PREFIX}{self.scipy_name}.{len(operands)}", operands[-1]
 
         def one_lane(*scalars: Reg) -> Reg:
             doubles = [each.to(FP64).value for each in scalars]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from typing import NamedTuple
 
 from simtjit.ir.nodes import Program, applies
 from simtjit.ir.verify import verify
@@ -34,20 +35,24 @@ PASSES: list[tuple[Callable[[Program], Program], set[str]]] = [
 GROW_THE_CODE = {"unrolling", "speculation"}  # not worth their compile time in the general copy
 
 
-def optimise(program: Program, disabled: Collection[str], ordinary: Ordinary) -> Program:
+class Versions(NamedTuple):
+    general: Program
+    usual: Program | None  # for launches that are `ordinary`
+    ordinary: Ordinary
+
+
+def optimise(program: Program, disabled: Collection[str], ordinary: Ordinary) -> Versions:
     if "versions" in disabled or not _gains_from_versions(program):
-        optimised = _run_passes(expand(program), disabled)
-    else:
-        usual = _run_passes(expand(ordinary.assumed(program), ordinary.block, is_ordinary=True), disabled)
-        optimised = ordinary.choose(program, usual, _run_passes(expand(program), {*disabled, *GROW_THE_CODE}))
-    verify(optimised)
-    return optimised
+        return Versions(_run_passes(expand(program), disabled), None, ordinary)
+    usual = _run_passes(expand(ordinary.assumed(program), ordinary.block, is_ordinary=True), disabled)
+    return Versions(_run_passes(expand(program), {*disabled, *GROW_THE_CODE}), usual, ordinary)
 
 
 def _run_passes(program: Program, disabled: Collection[str]) -> Program:
     for run, names in PASSES:
         if names.isdisjoint(disabled):
             program = run(program)
+    verify(program)
     return program
 
 

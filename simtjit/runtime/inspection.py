@@ -32,10 +32,14 @@ class Inspection:
 
     @staticmethod
     def of(translation: Translation, compiled: Compiled) -> Inspection:
+        from simtjit.backend.builds import optimise_and_lower
+        from simtjit.backend.compiler import assembly
+
+        versions, lowered = optimise_and_lower(compiled.program, compiled.recipe, "kernel")
         assignments = translation.variables.items()
         variables = (Variable(place.function, place.lineno, name, _dtype(item)) for (place, name), item in assignments)
-        texts = to_text(translation.program), to_text(compiled.program), compiled.lowered.llvm
-        return Inspection(list(dict.fromkeys(variables)), *texts, compiled.native.assembly())
+        programs, llvm = (translation.program, versions.usual or versions.general), str(lowered.unit.module)
+        return Inspection(list(dict.fromkeys(variables)), *map(to_text, programs), llvm, assembly(llvm))
 
     def __repr__(self) -> str:
         table = "\n".join(f"{each.function}, line {each.lineno}: {each.name}: {each.dtype}" for each in self.variables)

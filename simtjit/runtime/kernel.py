@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from simtjit.errors import Error, Refusal
@@ -15,11 +16,14 @@ from simtjit.runtime.annotated import annotated_argument
 from simtjit.runtime.arguments import Argument, argument_for
 from simtjit.runtime.geometry import grid_of
 from simtjit.runtime.inspection import Inspection
+from simtjit.runtime.launchers import Shortcut, key_of, launcher
 from simtjit.runtime.reporting import fault_error, warn_of_late_barrier, warn_of_oversized_launch, write_output
 from simtjit.runtime.specialisation import Specialisation
 from simtjit.runtime.variants import Choice, Variants
-from simtjit.settings import setting
+from simtjit.settings import setting, settings_token
 from simtjit.vendor_errors import InvalidType, NotSupported, RuntimeFailure
+
+MAX_LAUNCHERS = 256
 
 
 class Kernel(Marked):
@@ -38,6 +42,7 @@ class Kernel(Marked):
         super().__init__(function, role, max_threads)
         self._variants, self._auto_mutex, self._lacks = variants or Variants(), auto_mutex, lacks
         self._specialisations: dict[tuple[tuple[ArgumentType, ...], Choice], Specialisation] = {}
+        self._launchers: dict[Hashable, Callable[..., None]] = {}
         self._warned: set[tuple[str, str, int]] = set()
         parameters = self.signature.parameters.values()
         self._names = [each.name for each in parameters]
@@ -49,42 +54,52 @@ class Kernel(Marked):
     __iter__ = None  # or Python would iterate for ever through `__getitem__`
 
     def __getitem__(self, sizes: Any) -> Callable[..., None]:
-        return functools.partial(
-            self._without_own_frames, self._launch, sizes if isinstance(sizes, tuple) else (sizes,)
-        )
+        key = sizes if type(sizes) is int else key_of(sizes)
+        found = self._launchers.get(key)
+        if found is None:
+            launch = functools.partial(self._launch, sizes if isinstance(sizes, tuple) else (sizes,))
+            report = functools.partial(self._report, engine="compiled")
+            found = launcher(*(functools.partial(self._without_own_frames, each) for each in (launch, report)))
+            if len(self._launchers) >= MAX_LAUNCHERS:
+                self._launchers.clear()
+            if key is not None:
+                self._launchers[key] = found
+        return found
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> None:
-        self._without_own_frames(self._launch, (), *args, **kwargs)
+        self._without_own_frames(self._launch, (), args, kwargs)
 
     def inspect(self, /, *args: Any, **kwargs: Any) -> Inspection:
         """Compile for these arguments without running, and return the variables' dtypes, the IR and the assembly."""
-        return self._without_own_frames(self._inspect, (), *args, **kwargs)
+        return self._without_own_frames(self._inspect, args, kwargs)
 
-    def _without_own_frames(self, action: Callable[..., Any], sizes: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _without_own_frames(self, action: Callable[..., Any], *operands: Any) -> Any:
         __tracebackhide__ = True
         try:
-            return action(sizes, args, kwargs)
+            return action(*operands)
         except Refusal as refusal:
             error: BaseException = refusal.launch_error(caller_position() or self.position, self.strict)
         except Error as raised:
             error, raised.__context__ = raised.with_traceback(None), None
         except RecursionError:
             error = too_deep(self)
-        del args, kwargs
+        del operands
         try:
             raise error from None
         finally:
             del error  # a cycle through the traceback would keep the caller's arrays alive
 
-    def _inspect(self, sizes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Inspection:
+    def _inspect(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Inspection:
         self._check_definition()
-        specialisation = self._specialise(self._arguments(args, kwargs, Choice()), Choice())
-        return Inspection.of(specialisation.translation, specialisation.compiled(setting("schedule_seed")))
+        arguments = self._arguments(args, kwargs, Choice())
+        specialisation, words = self._specialise(arguments, Choice()), _words_of(arguments)
+        compiled = specialisation.for_inspection(words, setting("disable"), setting("schedule_seed"))
+        return Inspection.of(specialisation.translation, compiled)
 
-    def _launch(self, sizes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def _launch(self, sizes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Shortcut | None:
         if not self._specialisations:
             self._check_definition()
-        sizes, choice = self._variants.split(self.name, sizes)
+        token, (sizes, choice) = settings_token(), self._variants.split(self.name, sizes)
         grid, arguments = grid_of(self, sizes), self._arguments(args, kwargs, choice)
         specialisation = self._specialise(arguments, choice)
         for name, argument in zip(self._names, arguments, strict=True):
@@ -93,16 +108,24 @@ class Kernel(Marked):
                 problem = f"`{name}` is read-only, but line {store.lineno} writes to it: {store.text.strip()}"
                 raise Refusal(InvalidType, problem, f"pass `{name}.copy()`")
         if not grid.threads:
-            return
-        words = [word for argument in arguments for word in argument.words]
-        launch = Launch(grid, words, *map(setting, ("cores", "workers", "timeout", "schedule_seed")))
+            return None
+        launch = Launch(grid, _words_of(arguments), *map(setting, ("cores", "workers", "timeout", "schedule_seed")))
         if specialisation.syncs_grid and grid.block_count > launch.cores:
             problem = f"a grid barrier needs all {grid.block_count} blocks at once, but there are {launch.cores} cores"
             raise Refusal(RuntimeFailure, problem, "launch fewer blocks, or raise the `cores` option")
-        if self.role is Role.OUTER and grid.block_count > launch.cores:
+        is_oversized = self.role is Role.OUTER and grid.block_count > launch.cores
+        if is_oversized:
             warn_of_oversized_launch(caller_position() or self.position, grid.block_count, launch.cores)
-        engine = setting("engine")
-        self._report(specialisation.run(launch, engine), engine)
+        if setting("engine") == "reference":
+            self._report(specialisation.interpret(launch), "reference")
+            return None
+        outcome, compiled = specialisation.run_compiled(launch, setting("disable"))
+        self._report(outcome, "compiled")
+        if kwargs or is_oversized or choice != Choice() or len(args) != len(arguments):
+            return None
+        places = itertools.accumulate((len(each.words) for each in arguments), initial=0)
+        plan = specialisation.plan(compiled, launch, list(zip(args, places, strict=False)))
+        return plan and Shortcut(token, specialisation.translation.outside.is_unchanged, plan)
 
     def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any], choice: Choice) -> list[Argument]:
         if kwargs or len(args) != len(self._names) or not self._all_positional:
@@ -153,3 +176,7 @@ class Kernel(Marked):
             if key not in self._warned:
                 warn_of_late_barrier(barrier)
                 self._warned.add(key)
+
+
+def _words_of(arguments: list[Argument]) -> list[int]:
+    return [word for argument in arguments for word in argument.words]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from llvmlite import ir
 from simtjit.dtypes import BOOL, FP32, FP64, INT64, UINT8, UINT32, UNSIGNED, WARP_SIZE, DType, to_bits
 from simtjit.vector.reg import Operand, Reg, Spelled, llvm_type
 
-POINTER = ir.PointerType()
+POINTER, WORD = ir.PointerType(), ir.IntType(64)
 VECTOR_ALIGNMENT = 32
 _LIKELY = {True: [2000, 1], False: [1, 2000]}
 
@@ -24,7 +25,31 @@ class Unit:
 
     features: frozenset[str]
     module: ir.Module = field(default_factory=ir.Module)
-    symbols: dict[str, int] = field(default_factory=dict)  # addresses for functions that it only declares
+    routines: dict[str, Callable[[], Unit]] = field(default_factory=dict)  # how to make each one that it calls
+
+    def declare_routine(
+        self, define: Callable[[Code], None], result: ir.Type, parameters: Sequence[ir.Type], name: str = ""
+    ) -> str:
+        """A routine is a module of its own, which a process compiles once for all its kernels. Return its symbol."""
+        name = name or routine_name(define)
+
+        def make() -> Unit:
+            unit = Unit(self.features)
+            define(Code(unit, name, result, parameters))
+            return unit
+
+        self.routines.setdefault(name, make)
+        return name
+
+    def externals(self) -> tuple[str, ...]:
+        declared = (each.name for each in self.module.functions if each.is_declaration)
+        return tuple(name for name in declared if not name.startswith("llvm.") and name not in self.routines)
+
+
+def routine_name(body: Callable[..., Any], *variant: Any) -> str:
+    """The name alone must decide the code, so `body` cannot be a closure."""
+    assert "<" not in body.__qualname__
+    return ".".join([body.__module__, body.__qualname__, *map(str, variant)])
 
 
 @dataclass(frozen=True)
@@ -99,6 +124,11 @@ class Code:
         self._entry.position_before(self._entry.branch(self.builder.block))
         self._buffers: dict[int, ir.Value] = {}
 
+    def make_cold(self, optimise: bool) -> None:
+        self.function.linkage = "internal"
+        for attribute in ("noinline",) if optimise else ("noinline", "optnone"):
+            self.function.attributes.add(attribute)
+
     def has(self, feature: str) -> bool:
         return feature in self.unit.features
 
@@ -116,8 +146,7 @@ class Code:
         return self.from_bits(dtype.poison, dtype)
 
     def vector(self, numbers: Iterable[int], dtype: DType) -> Reg:
-        elements = [self.constant(number, dtype).value for number in numbers]
-        return Reg(self, ir.Constant(llvm_type(dtype, len(elements)), elements), dtype)
+        return Reg(self, _constant_vector(tuple(numbers), dtype), dtype)
 
     def call(self, name: str, result: ir.Type, *operands: ir.Value) -> ir.Value:
         module = self.unit.module
@@ -239,19 +268,19 @@ class Code:
     def routine(self, body: Callable[..., Reg | None], *operands: Any, returns_mask: bool = False) -> Any:
         """Call `body(code, *operands)` out of line. Scalars and pointers are passed; anything else specialises it.
 
-        The module holds one copy of each routine, which keeps rare paths from costing compile time at every site.
+        That keeps rare paths from costing compile time at every site.
         """
         passed = [each for each in operands if isinstance(each, (Reg, Pointer))]
         variant = (each.dtype if isinstance(each, (Reg, Pointer)) else each for each in operands)
-        name = ".".join([body.__name__.lstrip("_"), *map(str, variant)])
         result = llvm_type(UINT32) if returns_mask else ir.VoidType()
-        if name not in self.unit.module.globals:
-            callee = Code(self.unit, name, result, [each.value.type for each in passed])
-            callee.function.linkage = "internal"
-            callee.function.attributes.add("noinline")
+
+        def define(callee: Code) -> None:
             arguments = iter(callee.function.args)
             outcome = body(callee, *(_rebound(each, callee, arguments) for each in operands))
             callee.builder.ret_void() if outcome is None else callee.builder.ret(outcome.value)
+
+        kinds = [each.value.type for each in passed]
+        name = self.unit.declare_routine(define, result, kinds, routine_name(body, *variant))
         value = self.call(name, result, *(each.value for each in passed))
         return Reg(self, value, UINT32) if returns_mask else None
 
@@ -261,7 +290,7 @@ class Code:
         def wrapper(code: Code, result: Pointer, *inputs: Pointer) -> None:
             result.store(body(*(each.load(WARP_SIZE) for each in inputs)))
 
-        wrapper.__name__ = body.__name__
+        wrapper.__module__, wrapper.__qualname__ = body.__module__, body.__qualname__
         result = self.buffer(0, dtype)
         self.routine(wrapper, result, *(self.spill(number, reg) for number, reg in enumerate(operands, 1)))
         return result.load(WARP_SIZE)
@@ -291,6 +320,17 @@ class _LoopIdentity(ir.MDValue):
 
     __hash__ = object.__hash__
     __eq__ = object.__eq__
+
+
+@functools.lru_cache(maxsize=1024)
+def _constant_vector(numbers: tuple[int, ...], dtype: DType) -> ir.Constant:
+    """llvmlite is slow to spell a constant, but remembers the text."""
+    return ir.Constant(llvm_type(dtype, len(numbers)), [_constant_integer(each, dtype) for each in numbers])
+
+
+@functools.lru_cache(maxsize=1024)
+def _constant_integer(number: int, dtype: DType) -> ir.Constant:
+    return ir.Constant(llvm_type(dtype), to_bits(number, dtype))
 
 
 def _rebound(operand: Any, callee: Code, arguments: Iterator[ir.Value]) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from simtjit.vector.code import Code
 
 
+@functools.cache
 def llvm_type(dtype: DType, lanes: int = 0) -> ir.Type:
     """Return the type of a register. 16-bit floats are kept as bits: LLVM's `half` needs routines the JIT lacks."""
     element = {FP32: ir.FloatType(), FP64: ir.DoubleType()}.get(dtype) or ir.IntType(1 if dtype is BOOL else dtype.bits)

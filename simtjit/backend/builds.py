@@ -1,0 +1,137 @@
+"""Gets a program's machine code: from this process, from the disk cache, or by compiling it."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import hashlib
+import importlib.util
+import json
+import os
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from simtjit.backend import abi, disk_cache, loader
+from simtjit.backend.loader import Part
+from simtjit.backend.module import Layout, Lowered, lower
+from simtjit.backend.target import llvm_lock, target
+from simtjit.dtypes import named
+from simtjit.ir.fingerprint import Fingerprint
+from simtjit.ir.launch import BARRIER_SKIPPED, BARRIERS_DIFFER, DEADLOCKED, TIMED_OUT
+from simtjit.ir.nodes import Program
+from simtjit.passes.pipeline import Versions, optimise
+from simtjit.passes.versions import Ordinary
+from simtjit.settings import setting
+from simtjit.vector.code import Unit
+
+MEBIBYTE = 1 << 20
+
+
+class Recipe(NamedTuple):
+    """What decides the code, apart from the program."""
+
+    ordinary: Ordinary
+    disabled: Collection[str]
+    seeded: bool
+
+
+@dataclass(frozen=True)
+class Build:
+    symbol: str
+    layout: Layout
+
+
+_headers: dict[str, dict[str, Any]] = {}  # of what is loaded, by key
+
+
+def build(program: Program, recipe: Recipe) -> Build:
+    fingerprint = Fingerprint(program)
+    key = _key(fingerprint, recipe)
+    symbol, folder = f"simtjit_{key[:32]}", setting("cache_dir") or disk_cache.default_folder()
+    stored = disk_cache.read(folder, key)
+    with llvm_lock:
+        if stored is not None and key not in _headers:
+            _headers[key] = _load_stored(stored)
+        elif key not in _headers:
+            _, lowered = optimise_and_lower(program, recipe, symbol)
+            _compile(symbol, lowered.unit)
+            _headers[key] = _described(lowered.layout, fingerprint)
+    if stored is None:
+        disk_cache.write(folder, key, _stored(symbol, _headers[key]), int(setting("cache_size") * MEBIBYTE))
+    return Build(symbol, _layout(_headers[key], fingerprint))
+
+
+def optimise_and_lower(program: Program, recipe: Recipe, symbol: str) -> tuple[Versions, Lowered]:
+    versions = optimise(program, recipe.disabled, recipe.ordinary)
+    return versions, lower(versions, symbol, target().features, "uniformity" in recipe.disabled, recipe.seeded)
+
+
+def _key(fingerprint: Fingerprint, recipe: Recipe) -> str:
+    terms = recipe.ordinary, sorted(recipe.disabled), recipe.seeded
+    versions = disk_cache.own_version(), _numba_version(), abi.OBJECT_HEAD
+    return hashlib.sha256(repr((fingerprint.digest, terms, target(), versions)).encode()).hexdigest()
+
+
+@functools.cache
+def _numba_version() -> str:
+    """Read it from the package's files: importing numba takes longer than all the rest of a warm start."""
+    spec = importlib.util.find_spec("numba")
+    try:
+        with open(os.path.join(os.path.dirname(spec and spec.origin or ""), "_version.py"), "rb") as file:
+            return hashlib.sha256(file.read()).hexdigest()
+    except OSError:
+        return str(importlib.import_module("numba").__version__)
+
+
+def _compile(symbol: str, unit: Unit) -> None:
+    from simtjit.backend import compiler  # loads numba
+
+    for name, define in unit.routines.items():
+        if name not in loader.loaded:
+            _compile(name, define())
+    loader.load(Part(symbol, compiler.object_code(str(unit.module)), tuple(unit.routines), unit.externals()))
+
+
+def _parts(symbol: str) -> Iterator[Part]:
+    """Yield a loaded part after all those that it needs."""
+    for name in loader.loaded[symbol].routines:
+        yield from _parts(name)
+    yield loader.loaded[symbol]
+
+
+def _stored(symbol: str, header: dict[str, Any]) -> bytes:
+    """An entry is a line of JSON and then the object code, with that of the routines, so that it stands alone."""
+    parts = list(dict.fromkeys(_parts(symbol)))
+    index = [(part.symbol, len(part.code), part.routines, part.externals) for part in parts]
+    return b"".join([json.dumps([header, index]).encode(), b"\n", *(part.code for part in parts)])
+
+
+def _load_stored(stored: bytes) -> dict[str, Any]:
+    line, _, code = stored.partition(b"\n")
+    header, index = json.loads(line)
+    for symbol, size, routines, externals in index:
+        loader.load(Part(symbol, code[:size], tuple(routines), tuple(externals)))
+        code = code[size:]
+    return header
+
+
+def _problems(fingerprint: Fingerprint) -> list[Any]:
+    return [BARRIER_SKIPPED, BARRIERS_DIFFER, DEADLOCKED, TIMED_OUT, *fingerprint.attributes]
+
+
+def _described(layout: Layout, fingerprint: Fingerprint) -> dict[str, Any]:
+    """Positions and messages are stored as places in the program, so a cached kernel reports its current lines."""
+    positions = {position: place for place, position in enumerate(fingerprint.positions)}
+    problems = {id(attrs): place for place, attrs in enumerate(_problems(fingerprint))}
+    return {
+        **{field.name: getattr(layout, field.name) for field in dataclasses.fields(layout)},
+        "sites": [(positions[a], problems[id(b)], [dtype.name for dtype in c]) for a, b, c in layout.sites],
+        "barriers": [positions[each] for each in layout.barriers],
+    }
+
+
+def _layout(header: dict[str, Any], fingerprint: Fingerprint) -> Layout:
+    positions, problems = fingerprint.positions, _problems(fingerprint)
+    sites = [abi.Site(positions[a], problems[b], tuple(map(named, c))) for a, b, c in header["sites"]]
+    return Layout(**{**header, "sites": sites, "barriers": [positions[each] for each in header["barriers"]]})

@@ -1,0 +1,89 @@
+"""LLVM text to object code. This is the only module that touches numba, whose code library is not public API."""
+
+from __future__ import annotations
+
+import functools
+import os
+from typing import Any
+
+import llvmlite.binding as llvm
+from numba.core import codegen
+from numba.core.compiler_lock import global_compiler_lock
+
+from simtjit.backend.target import llvm_lock, target
+
+# The code is vector code already, and simtjit's own passes have done the work that takes LLVM's pipelines longest.
+PASSES = ("sroa", "simplify_cfg", "instruction_combine", "loop_rotate", "loop_unroll", "new_gvn")
+LAST_PASSES = ("instruction_combine", "simplify_cfg")
+
+
+def _acquire_locks() -> None:
+    llvm_lock.acquire()
+    global_compiler_lock.acquire()
+
+
+def _release_locks() -> None:
+    global_compiler_lock.release()
+    llvm_lock.release()
+
+
+if hasattr(os, "register_at_fork"):  # a child must not inherit numba's lock from a thread that it does not have
+    os.register_at_fork(before=_acquire_locks, after_in_parent=_release_locks, after_in_child=_release_locks)
+
+
+class _Library(codegen.CPUCodeLibrary):
+    """Optimises a module and leaves it unloaded: `simtjit.backend.loader` loads new and cached code alike."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        manager = llvm.create_new_module_pass_manager()
+        for name in (*PASSES, *LAST_PASSES):
+            getattr(manager, f"add_{name}_pass")()
+        manager.run(self._final_module, self._codegen._pass_builder(opt=2, loop_vectorize=False, slp_vectorize=False))
+
+    def _finalize_specific(self) -> None:
+        pass
+
+
+class _Codegen(codegen.JITCPUCodegen):
+    _library_class = _Library
+
+    def _get_host_cpu_name(self) -> str:
+        return target().cpu
+
+    def _customize_tm_features(self) -> str:
+        return target().flags
+
+    def _customize_tm_options(self, options: dict[str, Any]) -> None:
+        super()._customize_tm_options(options)
+        options["opt"] = 2
+
+    def _add_module(self, module: Any) -> None:
+        pass
+
+
+@functools.cache
+def _codegen() -> _Codegen:
+    return _Codegen("simtjit")
+
+
+def _optimised(text: str) -> Any:
+    module = llvm.parse_assembly(text)
+    module.triple = target().triple
+    module.verify()
+    library = _codegen().create_library("simtjit")
+    library.add_llvm_module(module)
+    library.finalize()
+    return library._final_module
+
+
+def object_code(text: str) -> bytes:
+    with llvm_lock, global_compiler_lock:
+        return bytes(_codegen()._tm.emit_object(_optimised(text)))
+
+
+def assembly(text: str) -> str:
+    with llvm_lock, global_compiler_lock:
+        return str(_codegen()._tm.emit_assembly(_optimised(text)))

@@ -1,0 +1,110 @@
+"""Makes the plan with which `simtjit.backend.small_launch` repeats a launch for new arguments of the same types."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import sys
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from simtjit.backend import abi, loader
+from simtjit.backend import small_launch as words
+from simtjit.backend.engine import WORK_PER_WORKER, Compiled, Record
+from simtjit.backend.small_launch import Kind
+from simtjit.backend.worker_frames import WorkerFrames
+from simtjit.dtypes import BOOL, FP32, DType, from_numpy
+from simtjit.ir.launch import Launch, Outcome
+from simtjit.ir.nodes import Memory
+from simtjit.vector.code import routine_name
+
+_TAKES_ONE_OBJECT = 0x8  # METH_O
+
+
+class _Method(ctypes.Structure):
+    _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
+
+
+class Plan:
+    """`run(arguments)` returns None, False if the arguments do not fit the plan, or reports for `outcome`."""
+
+    def __init__(self, compiled: Compiled, launch: Launch, descriptions: list[int], pinned: list[Any]) -> None:
+        self._layout, self._frames, self._record = compiled.layout, compiled.spare_frame, Record(compiled, launch, 1)
+        self._pinned = pinned  # the types and dtypes whose addresses the plan holds
+        reports = abi.HEAD_BYTES + len(compiled.layout.barriers)
+        head = [len(descriptions) // words.ARGUMENT_WORDS, self._record.address, self._frames.address, reports]
+        plan = np.array([*head, id(None), id(False), id(True), *descriptions], np.uint64).tobytes()
+        self.run: Callable[[tuple[Any, ...]], bytes | bool | None] = _builtin()(plan)
+
+    def outcome(self, reports: bytes) -> Outcome:
+        frames = WorkerFrames(self._layout, 1)
+        frames.bytes[0, : len(reports)] = np.frombuffer(reports, np.uint8)
+        return Outcome(list(frames.faults()), frames.late_barriers(), [])
+
+
+def plan_for(
+    compiled: Compiled, launch: Launch, arguments: Sequence[tuple[Any, int]], written: Collection[str]
+) -> Plan | None:
+    """`arguments` has each object with the place of its first word. The launch holds the GIL, so it must be short."""
+    layout = compiled.layout
+    if layout.work * launch.grid.block_count >= WORK_PER_WORKER or compiled.takes_turns or launch.timeout is not None:
+        return None
+    if any("pieces" in site.attrs for site in layout.sites) or not _objects_are_as_expected():
+        return None
+    descriptions: list[int] = []
+    for given, place in arguments:
+        parameter = compiled.program.parameters[place]
+        if isinstance(parameter, Memory):
+            found = _array(given, parameter, parameter.name in written)
+        else:
+            found = _scalar(given, parameter.dtype)
+        if found is None:
+            return None
+        descriptions += [found[0], id(type(given)), abi.PARAMETERS + place, *found[1:]]
+    return Plan(compiled, launch, descriptions, [(type(each), getattr(each, "dtype", None)) for each, _ in arguments])
+
+
+def _array(given: Any, memory: Memory, is_written: bool) -> list[int] | None:
+    if type(given) is not np.ndarray or not given.flags.c_contiguous or from_numpy(given.dtype) is not memory.dtype:
+        return None
+    if given.ndim != memory.rank or given.dtype.alignment != given.itemsize:
+        return None
+    flags = words.CONTIGUOUS_AND_ALIGNED | words.WRITEABLE * is_written
+    return [Kind.ARRAY, id(given.dtype), given.ndim, flags, memory.is_flat]
+
+
+def _scalar(given: Any, dtype: DType) -> list[int] | None:
+    if type(given) is int and dtype.integer and -(2**63) <= given < 2**63:
+        return [Kind.INT, 0, 0, 0, 0] if dtype.bits < 64 or dtype.signed else None
+    if (type(given) in (float, np.float64) and dtype is FP32) or (type(given) is bool and dtype is BOOL):
+        return [Kind.FLOAT if dtype is FP32 else Kind.BOOL, 0, 0, 0, 0]
+    if isinstance(given, np.number) and type(given).__module__ == "numpy" and from_numpy(given.dtype) is dtype:
+        return [Kind.NUMPY_SCALAR, dtype.size, 0, 0, 0]
+    return None
+
+
+@functools.cache
+def _objects_are_as_expected() -> bool:
+    """The routine reads objects' fields in place, and counts on the GIL to keep launches off each other's frame."""
+    if sys.implementation.name != "cpython" or sys.maxsize < 2**32 or sys.byteorder != "little":
+        return False
+    array, scalar = np.zeros((3, 5), np.int32), np.int64(77)
+    kind, *fields = (ctypes.c_uint64 * 8).from_address(id(array) + abi.OBJECT_HEAD - 8)
+    return (
+        "t" not in getattr(sys, "abiflags", "")
+        and (kind, fields[words.DATA], fields[words.DESCRIPTOR]) == (id(np.ndarray), array.ctypes.data, id(array.dtype))
+        and (fields[words.DIMENSION_COUNT] % 2**32, fields[words.ARRAY_FLAGS] % 2**32) == (2, array.flags.num)
+        and ctypes.c_int64.from_address(id(scalar) + abi.OBJECT_HEAD).value == scalar
+    )
+
+
+@functools.cache
+def _builtin() -> Callable[[bytes], Any]:
+    """Return a function that binds the routine to a plan. A call through ctypes would cost more than the launch."""
+    method = _Method(b"launch", loader.address_of(routine_name(words.launch)), _TAKES_ONE_OBJECT, None)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(method))  # built-in functions point into it until the very end
+    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    create = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
+    return lambda plan: create(ctypes.addressof(method), plan, None)

@@ -1,0 +1,42 @@
+"""The CPU that code is compiled for. `NUMBA_CPU_NAME` and `NUMBA_CPU_FEATURES` can make it an older one."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from typing import NamedTuple
+
+# Held around every use of LLVM, so that a fork never copies it in the middle of one.
+llvm_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=llvm_lock.acquire, after_in_parent=llvm_lock.release, after_in_child=llvm_lock.release)
+
+
+class Target(NamedTuple):
+    triple: str
+    cpu: str
+    flags: str  # such as "+avx2,-avx512f"
+    llvm_version: str
+
+    @property
+    def features(self) -> frozenset[str]:
+        return frozenset(flag[1:] for flag in self.flags.split(",") if flag.startswith("+"))
+
+
+@functools.cache
+def target() -> Target:
+    """It follows numba's rules without importing numba, which a warm cache does not need."""
+    with llvm_lock:
+        import llvmlite
+        import llvmlite.binding as llvm
+
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        try:
+            host_flags = llvm.get_host_cpu_features().flatten()
+        except RuntimeError:
+            host_flags = ""
+        cpu = os.environ.get("NUMBA_CPU_NAME") or llvm.get_host_cpu_name()
+        flags = os.environ.get("NUMBA_CPU_FEATURES", "" if cpu == "generic" else host_flags)
+        return Target(llvm.get_process_triple(), cpu, flags, f"{llvmlite.__version__} {llvm.llvm_version_info}")
