@@ -17,7 +17,10 @@ from simtjit.errors import Error
 
 IMPORTED_AT = time.time()
 ENGINES = ("compiled", "reference")
-OPTIMISATIONS = ("selects", "ranges", "uniformity", "strides", "narrowing", "speculation", "unrolling", "versions")
+OPTIMISATIONS = (
+    *("selects", "ranges", "uniformity", "strides", "narrowing"),
+    *("speculation", "unrolling", "butterflies", "segments", "hoisting", "versions"),
+)
 
 
 class OptionError(Error, ValueError, TypeError):

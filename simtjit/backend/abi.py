@@ -35,9 +35,9 @@ RESUME_AT = 2  # 0 is the start
 PRINTED_WORDS = 3
 OUTPUT = 4  # the address of the printed records: a site, a block, and the values
 BLOCK = 5
-SITE = 6  # where a block stopped or parked: one more than a place in the kernel's list of sites, or 0
-THREAD = 7
-FINISHED = 8  # the number of blocks that ran to their end in this frame
+FINISHED = 6  # the number of blocks that ran to their end in this frame
+SITE = 7  # where a block stopped or parked: one more than a place in the kernel's list of sites, or 0
+THREAD = 8
 DETAILS = 9
 HEAD_WORDS = DETAILS + MAX_DETAILS
 

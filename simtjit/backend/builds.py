@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
+import gc
 import hashlib
 import importlib.util
 import json
@@ -54,12 +56,25 @@ def build(program: Program, recipe: Recipe) -> Build:
         if stored is not None and key not in _headers:
             _headers[key] = _load_stored(stored)
         elif key not in _headers:
-            _, lowered = optimise_and_lower(program, recipe, symbol)
-            _compile(symbol, lowered.unit)
+            with _collector_paused():
+                _, lowered = optimise_and_lower(program, recipe, symbol)
+                _compile(symbol, lowered.unit)
             _headers[key] = _described(lowered.layout, fingerprint)
     if stored is None:
         disk_cache.write(folder, key, _stored(symbol, _headers[key]), int(setting("cache_size") * MEBIBYTE))
     return Build(symbol, _layout(_headers[key], fingerprint))
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes enough objects to set off a full collection, which can take longer than the compilation."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def optimise_and_lower(program: Program, recipe: Recipe, symbol: str) -> tuple[Versions, Lowered]:

@@ -19,13 +19,13 @@ from simtjit.backend.liveness import Liveness
 from simtjit.dtypes import INT64, UINT32, WARP_SIZE, DType
 from simtjit.errors import Position
 from simtjit.ir.launch import TIMED_OUT
-from simtjit.ir.nodes import Apply, Block, Constant, If, Jump, Loop, Memory, Node, Region, Target, Threads, Value
+from simtjit.ir.nodes import Apply, Block, Constant, If, Jump, Loop, Memory, Node, Region, Target, Threads, Value, walk
 from simtjit.ops import OPS
 from simtjit.vector.code import Cell, Pointer
 from simtjit.vector.reg import Reg
 
 Held = Reg | Cell | FrameCell
-MAX_UNROLLED_TRIPS = 32
+MAX_UNROLLED_TRIPS, MAX_UNROLLED_NODES = 32, 640
 
 
 @dataclass
@@ -258,7 +258,16 @@ class ControlFlow:
         if loop in self.function.polling.polled:
             with code.when(self.function.is_cancelled(), likely=False):
                 self.stop(loop.position, TIMED_OUT, staying)
-        code.loop_back(head, unroll=loop.max_trips is not None and loop.max_trips <= MAX_UNROLLED_TRIPS)
+        code.loop_back(head, unroll=_is_worth_unrolling(loop))
+
+
+def _is_worth_unrolling(loop: Loop) -> bool:
+    if loop.max_trips is None or loop.max_trips > MAX_UNROLLED_TRIPS:
+        return False
+    nodes = list(walk(loop))
+    is_straight = sum(isinstance(node, (If, Loop)) for node in nodes) == 2
+    is_light = all(OPS[node.op].cost < 10 and "kind" not in node.attrs for node in nodes if isinstance(node, Apply))
+    return is_straight and is_light and loop.max_trips * len(nodes) <= MAX_UNROLLED_NODES
 
 
 def _get(held: Held) -> Reg:

@@ -41,6 +41,7 @@ class Compiled:
         self.program, self.recipe, self.layout = program, recipe, built.layout
         self.block_function = loader.address_of(built.symbol)
         self.entry = _ENTRY_TYPE(loader.address_of(built.layout.entry))
+        self.prints = any("pieces" in site.attrs for site in built.layout.sites)
         self.takes_turns = built.layout.parks or recipe.seeded
 
     @functools.cached_property
@@ -53,7 +54,9 @@ class Compiled:
         return WorkerFrames(self.layout, 1)
 
     def run(self, launch: Launch) -> Outcome:
-        return _Run(self, launch).outcome()
+        prepared = Run(self, launch)
+        prepared.drive()
+        return prepared.outcome()
 
 
 class Record:
@@ -74,7 +77,7 @@ class Record:
             words[abi.ORDERS] = self._orders.ctypes.data
 
 
-class _Run:
+class Run:
     def __init__(self, compiled: Compiled, launch: Launch) -> None:
         self.compiled, self.launch = compiled, launch
         layout, blocks = compiled.layout, launch.grid.block_count
@@ -83,17 +86,18 @@ class _Run:
         self.workers = [WorkerFrames(layout, share) for share in shares]
         most = min(MAX_CLAIM, blocks // (16 * count), WORK_BETWEEN_SIGNALS // int(min(layout.work, 2**20)))
         self.claim = max(1, most)
-        self._record = Record(compiled, launch, self.claim)
-        self.record = self._record.words
+        self.record = Record(compiled, launch, self.claim)
         self.deadline = time.monotonic() + (launch.timeout or math.inf)
         self.unstarted: int | None = None  # the first block that a cancellation may have kept from starting
 
-    def outcome(self) -> Outcome:
+    def drive(self) -> None:
         if self.compiled.takes_turns:
             self._drive(Turns(self.workers, self._call, self._memory_state).work, claims=0)
         else:
             # The calling thread must stay able to take Ctrl-C, so it runs blocks only if they are sure to be short.
             self._drive(self._call, claims=int(WORK_BETWEEN_SIGNALS / (self.compiled.layout.work * self.claim)))
+
+    def outcome(self) -> Outcome:
         faults = [fault for worker in self.workers for fault in worker.faults()]
         if not faults and self.unstarted is not None and self._blocks_finished() < self.launch.grid.block_count:
             faults.append(fault_at(self.compiled.program.position, TIMED_OUT, self.unstarted, 0, ()))
@@ -104,15 +108,15 @@ class _Run:
         return sum(int(worker.heads[:, abi.FINISHED].sum()) for worker in self.workers)
 
     def _call(self, worker: WorkerFrames, budget: int = 1 << 62) -> bool:
-        return bool(self.compiled.entry(self._record.address, worker.address, budget))
+        return bool(self.compiled.entry(self.record.address, worker.address, budget))
 
     def _memory_state(self) -> bytes:
         spans = self.launch.spans(self.compiled.program)
-        return digest([self.record, *(spans[memory][0] for memory in self.compiled.written)])
+        return digest([self.record.words, *(spans[memory][0] for memory in self.compiled.written)])
 
     def _cancel_if_late(self) -> float:
         """Return how long to wait before asking again."""
-        now, blocks, record = time.monotonic(), self.launch.grid.block_count, self.record
+        now, blocks, record = time.monotonic(), self.launch.grid.block_count, self.record.words
         if self.compiled.layout.parks and record[abi.BLOCK_LIMIT] < blocks:
             self.deadline = min(self.deadline, now + GRACE_AFTER_FAULT)
         if now >= self.deadline and record[abi.BLOCK_LIMIT]:
@@ -134,7 +138,7 @@ class _Run:
         except BaseException:
             while True:
                 try:
-                    self.record[abi.BLOCK_LIMIT] = 0
+                    self.record.words[abi.BLOCK_LIMIT] = 0
                     for job in jobs:
                         job.settle()
                     break

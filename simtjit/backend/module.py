@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -14,9 +13,10 @@ from simtjit.backend.scalar import ScalarCode
 from simtjit.dtypes import WARP_SIZE
 from simtjit.errors import Position
 from simtjit.ir.nodes import Program, applies
+from simtjit.ir.ranges import SMALL
 from simtjit.passes.pipeline import Versions
 from simtjit.passes.uniformity import Uniformity
-from simtjit.passes.versions import SMALL, takes_shape_from_launch
+from simtjit.passes.versions import takes_shape_from_launch
 from simtjit.vector.code import Unit
 from simtjit.vector.reg import Reg
 
@@ -31,7 +31,6 @@ class Layout:
     work: float  # see `Polling`
     parks: bool
     entry: str  # the routine that runs a worker's share of the blocks
-    is_general_slow: bool  # blocks of launches that are not ordinary run code that LLVM has not optimised
 
 
 class Lowered(NamedTuple):
@@ -51,18 +50,16 @@ def lower(versions: Versions, symbol: str, features: frozenset[str], assume_vary
             function.hand_over_unless(
                 functools.reduce(Reg.__and__, _is_ordinary(function, versions, program)), "general"
             )
+        elif len(programs) > 1:
+            function.code.make_cold()
         function.begin(program)
         ScalarCode(function, program.root).run()
         functions.append(function)
     work, parks = max(each.polling.work for each in functions), any(each.parks for each in functions)
-    # Leaving the general copy unoptimised saves a third of the compile time, but only short blocks can afford it.
-    is_general_slow = len(functions) > 1 and work < math.inf
-    if len(functions) > 1:
-        functions[0].code.make_cold(optimise=not is_general_slow)
     entry = grid.entry_routine(unit, takes_turns=parks or seeded, seeded=seeded)
     small_launch.launcher_routine(unit)
     frame_size = max(each.frame.reserve(0) for each in functions)
-    return Lowered(unit, Layout(frame_size, reports.sites, reports.barriers, work, parks, entry, is_general_slow))
+    return Lowered(unit, Layout(frame_size, reports.sites, reports.barriers, work, parks, entry))
 
 
 def _is_ordinary(function: BlockFunction, versions: Versions, program: Program) -> Iterator[Reg]:

@@ -5,19 +5,20 @@ from __future__ import annotations
 import ctypes
 import functools
 import sys
-from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from simtjit.backend import abi, loader
 from simtjit.backend import small_launch as words
-from simtjit.backend.engine import WORK_PER_WORKER, Compiled, Record
+from simtjit.backend.engine import WORK_PER_WORKER, Compiled, Record, Run
 from simtjit.backend.small_launch import Kind
 from simtjit.backend.worker_frames import WorkerFrames
 from simtjit.dtypes import BOOL, FP32, DType, from_numpy
 from simtjit.ir.launch import Launch, Outcome
 from simtjit.ir.nodes import Memory
+from simtjit.settings import setting
 from simtjit.vector.code import routine_name
 
 _TAKES_ONE_OBJECT = 0x8  # METH_O
@@ -28,42 +29,78 @@ class _Method(ctypes.Structure):
 
 
 class Plan:
-    """`run(arguments)` returns None, False if the arguments do not fit the plan, or reports for `outcome`."""
+    """`run(arguments)` gives False if they do not fit the plan, None after a launch with nothing to report."""
 
-    def __init__(self, compiled: Compiled, launch: Launch, descriptions: list[int], pinned: list[Any]) -> None:
-        self._layout, self._frames, self._record = compiled.layout, compiled.spare_frame, Record(compiled, launch, 1)
-        self._pinned = pinned  # the types and dtypes whose addresses the plan holds
-        reports = abi.HEAD_BYTES + len(compiled.layout.barriers)
-        head = [len(descriptions) // words.ARGUMENT_WORDS, self._record.address, self._frames.address, reports]
-        plan = np.array([*head, id(None), id(False), id(True), *descriptions], np.uint64).tobytes()
-        self.run: Callable[[tuple[Any, ...]], bytes | bool | None] = _builtin()(plan)
+    run: Callable[[tuple[Any, ...]], Any]
+
+    def outcome(self, reports: Any) -> Outcome:
+        """Return the meaning of anything else that `run` gave."""
+        raise NotImplementedError
+
+
+class _ShortPlan(Plan):
+    """The launch holds the GIL from start to end, so it needs no other lock."""
+
+    def __init__(self, compiled: Compiled, launch: Launch, wanted: _Wanted) -> None:
+        self._compiled, self._record, self._wanted = compiled, Record(compiled, launch, 1), wanted
+        self.run = wanted.bound(self._record, compiled.spare_frame.address, compiled.spare_frame.report_bytes)
 
     def outcome(self, reports: bytes) -> Outcome:
-        frames = WorkerFrames(self._layout, 1)
+        frames = WorkerFrames(self._compiled.layout, 1)
         frames.bytes[0, : len(reports)] = np.frombuffer(reports, np.uint8)
         return Outcome(list(frames.faults()), frames.late_barriers(), [])
 
 
-def plan_for(
-    compiled: Compiled, launch: Launch, arguments: Sequence[tuple[Any, int]], written: Collection[str]
-) -> Plan | None:
-    """`arguments` has each object with the place of its first word. The launch holds the GIL, so it must be short."""
-    layout = compiled.layout
-    if layout.work * launch.grid.block_count >= WORK_PER_WORKER or compiled.takes_turns or launch.timeout is not None:
+class _LongPlan(Plan):
+    """A long launch pushes Python's own code out of the CPU's caches, so there too it pays to run little of it."""
+
+    def __init__(self, compiled: Compiled, launch: Launch, wanted: _Wanted) -> None:
+        prepared = Run(compiled, launch)
+        self._idle, self._wanted, self._fill = [prepared], wanted, wanted.bound(prepared.record, 0, 0)
+        self.run = self._run
+
+    def _run(self, arguments: tuple[Any, ...]) -> Any:
+        try:
+            prepared = self._idle.pop()
+        except IndexError:  # another thread has it, or an earlier launch left its frames marked
+            return False
+        if prepared.launch.workers != setting("workers") or not self._fill(arguments):
+            return False
+        prepared.drive()
+        if any(worker.has_reports() for worker in prepared.workers):
+            return prepared.outcome()
+        self._idle.append(prepared)
         return None
-    if any("pieces" in site.attrs for site in layout.sites) or not _objects_are_as_expected():
+
+    def outcome(self, reports: Outcome) -> Outcome:
+        return reports
+
+
+class _Wanted(NamedTuple):
+    descriptions: list[int]
+    pinned: list[Any]  # the types and dtypes whose addresses those hold
+
+    def bound(self, record: Record, frame: int, report_bytes: int) -> Callable[[tuple[Any, ...]], Any]:
+        head = [len(self.pinned), record.address, frame, report_bytes, id(None), id(False), id(True)]
+        return _builtin()(np.array([*head, *self.descriptions], np.uint64).tobytes())
+
+
+def plan_for(compiled: Compiled, launch: Launch, arguments: Sequence[tuple[Any, int]]) -> Plan | None:
+    """`arguments` has each object with the place of its first word."""
+    is_short = compiled.layout.work * launch.grid.block_count < WORK_PER_WORKER
+    if compiled.takes_turns or compiled.prints or (launch.timeout and not is_short) or not _objects_are_as_expected():
         return None
-    descriptions: list[int] = []
+    wanted = _Wanted([], [(type(each), getattr(each, "dtype", None)) for each, _ in arguments])
     for given, place in arguments:
         parameter = compiled.program.parameters[place]
         if isinstance(parameter, Memory):
-            found = _array(given, parameter, parameter.name in written)
+            found = _array(given, parameter, parameter in compiled.written)
         else:
             found = _scalar(given, parameter.dtype)
         if found is None:
             return None
-        descriptions += [found[0], id(type(given)), abi.PARAMETERS + place, *found[1:]]
-    return Plan(compiled, launch, descriptions, [(type(each), getattr(each, "dtype", None)) for each, _ in arguments])
+        wanted.descriptions.extend([found[0], id(type(given)), abi.PARAMETERS + place, *found[1:]])
+    return (_ShortPlan if is_short else _LongPlan)(compiled, launch, wanted)
 
 
 def _array(given: Any, memory: Memory, is_written: bool) -> list[int] | None:

@@ -1,6 +1,6 @@
-"""A built-in function that checks a short launch's arguments and runs its blocks, with no Python in between.
+"""A built-in function that checks a launch's arguments and, if it is short, runs it, with no Python in between.
 
-It follows a *plan*, an array of words that `SmallLaunch` makes from an earlier launch with the same types. Whatever
+It follows a *plan*, an array of words that `simtjit.backend.plans` makes from an earlier launch with the same types. Whatever
 differs from the plan makes it give up before anything has run.
 """
 
@@ -36,7 +36,11 @@ def launcher_routine(unit: Unit) -> str:
 
 
 def launch(code: Code) -> None:
-    """`(plan as bytes, arguments)`. Return None if it ran, False if it did not, or else the frame's reports as bytes."""
+    """`(plan as bytes, arguments)`. It gives False if it refuses the arguments.
+
+    If the plan has no frame, it only fills the record, and gives True. Otherwise it runs the blocks, and gives None, or
+    the frame's reports as bytes if there are any.
+    """
     _Launcher(code).emit()
 
 
@@ -53,6 +57,9 @@ class _Launcher:
         with code.count(count) as number:
             given = Pointer(code, code.call("PyTuple_GetItem", POINTER, self.arguments, number.value), INT64)
             self._take(given, plan + ARGUMENTS + number * ARGUMENT_WORDS)
+        self._reset()
+        with code.when((plan + FRAME).load().eq(0)):
+            self._give(TRUE)
         self._run()
         code.at(self.refused)
         self._give(FALSE)
@@ -100,15 +107,16 @@ class _Launcher:
         with code.when((wanted + HAS_FIXED_SHAPE).load().eq(0)):
             (words + 1).store(length.get())
 
+    def _reset(self) -> None:
+        for place in (abi.NEXT_TICKET, abi.GRID_MEMORY):
+            (self.record + place).store(self.code.constant(0, INT64))
+        (self.record + abi.BLOCK_LIMIT).store((self.record + abi.GEOMETRY["blocks"]).load())
+
     def _run(self) -> None:
         code, record = self.code, self.record
         frame, size = (self.plan + FRAME).load_address(UINT8), (self.plan + REPORT_BYTES).load()
-        blocks, zero = (record + abi.GEOMETRY["blocks"]).load(), code.constant(0, INT64)
-        for place in (abi.NEXT_TICKET, abi.GRID_MEMORY):
-            (record + place).store(zero)
-        (record + abi.BLOCK_LIMIT).store(blocks)
         state = code.cell(INT64, initial=abi.State.FREE)
-        with code.count(blocks) as number, code.when(state.get().eq(abi.State.FREE)):
+        with code.count((record + abi.GEOMETRY["blocks"]).load()) as number, code.when(state.get().eq(abi.State.FREE)):
             (frame.view(INT64) + abi.BLOCK).store(number)
             state.set(abi.run_block(record, frame, number))
         (frame.view(INT64) + abi.STATE).store(state.get())

@@ -95,10 +95,11 @@ class WarpCode(ControlFlow):
             with code.when(mask.ne(alive), likely=False):
                 self.stop(node.position, BARRIER_SKIPPED, mask)
         point = len(rounds.dispatch.cases) + 1
-        with code.when(rounds.waiting.get().ne(0) & rounds.barrier.get().ne(point), likely=False):
-            self.stop(node.position, BARRIERS_DIFFER, mask)
-        rounds.barrier.set(point)
-        rounds.late_flag.set(abi.HEAD_BYTES + self.function.barriers.index(node.position))
+        with code.when(rounds.barrier.get().ne(point), likely=False):
+            with code.when(rounds.waiting.get().ne(0), likely=False):
+                self.stop(node.position, BARRIERS_DIFFER, mask)
+            rounds.barrier.set(point)
+            rounds.late_flag.set(abi.HEAD_BYTES + self.function.barriers.index(node.position))
         self._suspend(rounds, rounds.waiting)
 
     def give_way(self, node: Apply) -> None:

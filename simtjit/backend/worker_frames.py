@@ -24,13 +24,19 @@ class WorkerFrames:
         self.address = start + -start % abi.FRAME_ALIGNMENT
         self.bytes = raw[self.address - start :][: count * layout.frame_size].reshape(count, -1)
         self.heads = self.bytes.view(np.int64)[:, : abi.HEAD_WORDS]
-        self.bytes[:, : abi.HEAD_BYTES + len(layout.barriers)] = 0
+        self.report_bytes = abi.HEAD_BYTES + len(layout.barriers)
+        self.bytes[:, : self.report_bytes] = 0
+        self._first = self.bytes[0].data
         self.heads[0, abi.FRAME_COUNT] = count
         self.output: list[Any] = []
         longest = max((len(site.details) for site in layout.sites if "pieces" in site.attrs), default=None)
         if longest is not None:
             self.output = [np.empty(MAX_PRINTED_WORDS + 2 + longest, np.int64) for _ in range(count)]
             self.heads[:, abi.OUTPUT] = [each.ctypes.data for each in self.output]
+
+    def has_reports(self) -> bool:
+        """For a worker with one frame."""
+        return self._first[abi.STATE * 8] != abi.State.FREE or any(self._first[abi.HEAD_BYTES : self.report_bytes])
 
     def parked_state(self) -> bytes:
         return digest(self.bytes[index] for index in np.flatnonzero(self.heads[:, abi.STATE] == abi.State.PARKED))

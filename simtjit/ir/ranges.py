@@ -33,3 +33,4 @@ FALSE, TRUE, EITHER = Range(0, 0), Range(1, 1), Range(0, 1)
 
 # No array is longer: the launcher refuses one that is.
 MAX_EXTENT = 1 << 56
+SMALL = Range(0, (1 << 30) - 1)  # the sum of two such numbers still fits 32 bits

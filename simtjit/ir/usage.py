@@ -4,7 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from simtjit.ir.nodes import Apply, If, Loop, Node, Value, jumps_by_target, walk
+from simtjit.ir.nodes import (
+    Apply,
+    If,
+    Loop,
+    Node,
+    Region,
+    Value,
+    inputs_of,
+    jumps_by_target,
+    nodes_of,
+    outputs_of,
+    walk,
+)
 
 
 def reachable(roots: Iterable[Value], sources: Mapping[Value, Iterable[Value]]) -> set[Value]:
@@ -38,3 +50,10 @@ def needed_values(root: Node, acts: Callable[[Apply], bool]) -> set[Value]:
         elif isinstance(node, Apply) and acts(node):
             roots += node.operands
     return reachable(roots, data_sources(root))
+
+
+def free_values(region: Region) -> list[Value]:
+    """Return the values that a region reads and does not define."""
+    nodes = [inner for node in nodes_of(region) for inner in walk(node)]
+    defined = {value for node in nodes for value in outputs_of(node)}
+    return list(dict.fromkeys(value for node in nodes for value in inputs_of(node) if value not in defined))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from simtjit.ir.nodes import Apply, Space, Value
 from simtjit.ops import exact
 from simtjit.ops.arithmetic import Extreme, Max, Min
 from simtjit.ops.registry import Effect, Lanes, Op, Warp, register
+from simtjit.ops.warp import reduce_lanes
 from simtjit.semantics.indexing import locate
 from simtjit.semantics.site import Site
 from simtjit.semantics.values import ArrayView, Scalar, describe, dtype_of, is_literal
@@ -31,6 +32,7 @@ class Atomic(Op):
     cost = 100
     takes_element = True
     integer_instruction: ClassVar[str | None] = None
+    folds_by: ClassVar[str | None] = None  # the operation that merges integer operands
     by_member: ClassVar[bool] = True  # whether the members of a pair are combined one by one
 
     def combine(self, old: Reg, *operands: Reg) -> Reg:
@@ -71,32 +73,41 @@ class Atomic(Op):
 
     def lower(self, emit: Emitter, node: Apply, offset: Reg, *operands: Reg) -> Reg | None:
         code, memory = emit.code, node.attrs["memory"]
-        base, olds = emit.address(memory), code.buffer(0, memory.dtype)
-        inputs = [
+        base, olds, locked = emit.address(memory), code.buffer(0, memory.dtype), memory.space is not Space.SHARED
+        if not offset.lanes and node.result is None and self.folds_by is not None and memory.dtype.integer:
+            self._apply(base + offset, [self._folded(emit, *operands)], locked)
+            return None
+        places, *inputs = (
             code.spill(number, reg) if reg.lanes and not isinstance(reg, Ramp) else reg
             for number, reg in enumerate((offset, *operands), 1)
-        ]
+        )
 
-        def update(lane: Reg) -> None:
-            place, *values = (each.lane(lane) if isinstance(each, Reg) else (each + lane).load() for each in inputs)
-            old = self._apply(base + place, values, locked=memory.space is not Space.SHARED)
+        def keep(lane: Reg, old: Reg) -> None:
             if node.result is not None:
                 (olds + lane).store(old)
 
-        def some_lanes() -> None:
+        def own_element(lane: Reg) -> None:
+            keep(lane, self._apply(base + _lane(places, lane), [_lane(each, lane) for each in inputs], locked))
+
+        def one_element(old: Reg) -> Reg:
+            current = code.cell(memory.dtype, initial=old)
             with code.each_bit(emit.mask) as lane:
-                update(lane)
+                keep(lane, current.get())
+                current.set(self._combine(current.get(), [_lane(each, lane) for each in inputs]))
+            return current.get()
 
-        def every_lane() -> None:
-            with code.count(WARP_SIZE, RUN) as start:
-                for lane in range(RUN):
-                    update(start + lane)
-
-        if memory.space is not Space.SHARED:
-            some_lanes()
-        else:
-            code.choose(is_full(emit.mask), every_lane, some_lanes, None)
+        if offset.lanes:
+            _for_active_lanes(emit, own_element)
+        else:  # the whole warp's updates land as one
+            _replace(base + offset, one_element, locked)
         return None if node.result is None else olds.load(WARP_SIZE)
+
+    def _folded(self, emit: Emitter, operand: Reg) -> Reg:
+        """Return one operand that has the effect of all the active lanes'."""
+        assert self.folds_by is not None
+        if not operand.lanes and self.folds_by == "add":
+            return operand * emit.mask.intrinsic("ctpop").to(operand.dtype)
+        return reduce_lanes(emit, self.folds_by, operand) if operand.lanes else operand
 
     def _combine(self, old: Reg, operands: list[Reg]) -> Reg:
         if old.dtype.member is None or not self.by_member:
@@ -105,21 +116,10 @@ class Atomic(Op):
         return floats.pack(x, y, old.dtype)
 
     def _apply(self, element: Pointer, operands: list[Reg], locked: bool) -> Reg:
-        if not locked:  # one host thread runs the whole block
-            old = element.load()
-            element.store(self._combine(old, operands))
-            return old
-        instruction = self.instruction(element.dtype)
+        instruction = self.instruction(element.dtype) if locked else None
         if instruction is not None:
             return element.update_atomically(instruction, *operands)
-        code = element.code
-        expected = code.cell(element.dtype, initial=element.load_fresh())
-        with code.loop() as done:
-            old = expected.get()
-            found = element.compare_exchange(old, self._combine(old, operands))
-            expected.set(found)
-            code.leave_if(found.bits().eq(old.bits()), done, likely=True)
-        return expected.get()
+        return _replace(element, lambda old: self._combine(old, operands), locked)
 
     def reference(self, warp: Warp, node: Apply, offset: Lanes, *operands: Lanes) -> Lanes:
         dtype = node.attrs["memory"].dtype
@@ -131,6 +131,39 @@ class Atomic(Op):
             views = [each.view(member.numpy) for each in (old, *(each[[lane]] for each in operands))]
             elements[places[[lane]]] = self.updated(member, *views).view(dtype.numpy)
         return olds
+
+
+def _replace(element: Pointer, updated: Callable[[Reg], Reg], locked: bool) -> Reg:
+    """Store `updated(old)`, and return the old value. Shared memory needs no lock: one host thread runs a block."""
+    if not locked:
+        old = element.load()
+        element.store(updated(old))
+        return old
+    code = element.code
+    expected = code.cell(element.dtype, initial=element.load_fresh())
+    with code.loop() as done:
+        old = expected.get()
+        new = updated(old)
+        code.leave_if(new.bits().eq(old.bits()), done)  # so a spinning lock or a settled maximum only reads
+        expected.set(element.compare_exchange(old, new))
+        code.leave_if(expected.get().bits().eq(old.bits()), done, likely=True)
+    return expected.get()
+
+
+def _lane(lanes: Reg | Pointer, lane: Reg) -> Reg:
+    return lanes.lane(lane) if isinstance(lanes, Reg) else (lanes + lane).load()
+
+
+def _for_active_lanes(emit: Emitter, update: Callable[[Reg], None]) -> None:
+    def some_lanes() -> None:
+        with emit.code.each_bit(emit.mask) as lane:
+            update(lane)
+
+    def every_lane() -> None:
+        with emit.code.count(WARP_SIZE, RUN) as start, emit.code.count(RUN, unroll=True) as lane:
+            update(start + lane)
+
+    emit.code.choose_fast(is_full(emit.mask), every_lane, some_lanes)
 
 
 def _operand(site: Site, item: Any, dtype: DType) -> Value:
@@ -150,6 +183,7 @@ class AtomicAdd(Atomic):
     """
 
     dtypes, integer_instruction = (*WORDS, *FLOATS), "add"
+    folds_by = "add"
 
     def combine(self, old: Reg, *operands: Reg) -> Reg:
         return floats.in_fp32(Reg.__add__, old, *operands)
@@ -163,6 +197,7 @@ class AtomicSub(Atomic):
     """Subtract `value` from an element, and return its old value."""
 
     dtypes, integer_instruction = (*WORDS, FP32), "sub"
+    folds_by = "add"
 
     def combine(self, old: Reg, *operands: Reg) -> Reg:
         return floats.in_fp32(Reg.__sub__, old, *operands)
@@ -175,9 +210,6 @@ class AtomicExtreme(Atomic):
     extreme: ClassVar[Extreme]
     dtypes = (*WORDS, *FLOATS)
 
-    def instruction(self, dtype: DType) -> str | None:
-        return f"{'' if dtype.signed else 'u'}{self.extreme.name}" if dtype.integer else None
-
     def combine(self, old: Reg, *operands: Reg) -> Reg:
         return self.extreme.combine(old, *operands)
 
@@ -189,14 +221,14 @@ class AtomicExtreme(Atomic):
 class AtomicMax(AtomicExtreme):
     """Store `max(old, value)`, and return the old value. The 16-bit float forms return nothing."""
 
-    extreme = Max()
+    extreme, folds_by = Max(), "max"
 
 
 @register("atomic_min")
 class AtomicMin(AtomicExtreme):
     """Store `min(old, value)`, and return the old value. The 16-bit float forms return nothing."""
 
-    extreme = Min()
+    extreme, folds_by = Min(), "min"
 
 
 @register("atomic_exch")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+
 from simtjit.dtypes import INT64
 from simtjit.ir.nodes import Apply
 from simtjit.ir.ramps import LANE_STEPS
@@ -37,12 +39,7 @@ class RequireBelow(Operator):
         if not isinstance(number, Ramp) or number.dtype is not INT64 or limit.lanes:
             emit.fault(node, _outside(number, limit).ballot() & emit.mask, number, limit)
             return
-        low, high = number.ends()
-        in_doubt = _outside(low, limit) | _outside(high, limit)
-        for step in number.steps:
-            if step.known is None or abs(step.known) > MAX_EXTENT:  # the lanes between the ends could wrap
-                in_doubt |= (step + MAX_EXTENT).bits().gt(2 * MAX_EXTENT)
-        with emit.code.when(in_doubt, likely=False):
+        with contextlib.nullcontext() if emit.code.is_cold else emit.code.when(_in_doubt(number, limit), likely=False):
             if number.known_steps() == LANE_STEPS:
                 lanes = emit.code.routine(_run_outside, number.base, limit, returns_mask=True)
             else:
@@ -53,11 +50,21 @@ class RequireBelow(Operator):
         warp.fault(node, (number < 0) | (number >= limit), number, limit)
 
 
+def _in_doubt(number: Ramp, limit: Reg) -> Reg:
+    low, high = number.ends()
+    in_doubt = _outside(low, limit) | _outside(high, limit)
+    for step in number.steps:
+        if step.known is None or abs(step.known) > MAX_EXTENT:  # the lanes between the ends could wrap
+            in_doubt |= (step + MAX_EXTENT).bits().gt(2 * MAX_EXTENT)
+    return in_doubt
+
+
 def _outside(number: Reg, limit: Reg) -> Reg:
     if number.dtype.bits == 64:
         return number.bits().ge(limit.bits())
-    last = (limit - 1).at_most(number.dtype.highest).to(number.bits().dtype)
-    return number.bits().gt(last) | limit.eq(0)
+    if number.dtype.signed:
+        return number.bits().ge(limit.at_most(number.dtype.highest + 1).to(number.bits().dtype))
+    return number.gt((limit - 1).at_most(number.dtype.highest).to(number.dtype)) | limit.eq(0)
 
 
 def _ramp_outside(code: Code, base: Reg, limit: Reg, *steps: Reg) -> Reg:

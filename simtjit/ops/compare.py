@@ -24,6 +24,11 @@ class Comparison(Operator):
     function: ClassVar[np.ufunc]
 
     def lower(self, emit: Emitter, node: Apply, left: Reg, right: Reg) -> Reg:
+        for ramp, other in ((left, right), (right, left)):
+            if self.relation in ("==", "!=") and isinstance(ramp, Ramp) and _counts_lanes(ramp) and not other.lanes:
+                lane = (other - ramp.base).bits()
+                equal = (lane.lt(WARP_SIZE).to(UINT32) << (lane.to(UINT32) & 31)).as_lanes()
+                return equal if self.relation == "==" else ~equal
         return floats.widen(left).compare(self.relation, floats.widen(right))
 
     def reference(self, warp: Warp, node: Apply, left: Lanes, right: Lanes) -> Lanes:
@@ -59,11 +64,20 @@ class Ordering(Comparison):
 
     def lower(self, emit: Emitter, node: Apply, left: Reg, right: Reg) -> Reg:
         below = _lanes_below_unwrapped if node.attrs.get("never_wraps") else lanes_below
-        if isinstance(left, Ramp) and left.known_steps() == LANE_STEPS and not right.lanes:
+        if isinstance(left, Ramp) and _counts_lanes(left) and not right.lanes:
             return below(left.base, right, self.inclusive).as_lanes()
-        if isinstance(right, Ramp) and right.known_steps() == LANE_STEPS and not left.lanes:
+        if isinstance(right, Ramp) and _counts_lanes(right) and not left.lanes:
             return (~below(right.base, left, not self.inclusive)).as_lanes()
-        return super().lower(emit, node, left, right)
+        ramp = left if left.lanes else right
+        if not node.attrs.get("never_wraps") or not isinstance(ramp, Ramp) or emit.code.is_cold:
+            return super().lower(emit, node, left, right)
+        low, high = (
+            end.compare(self.relation, right) if ramp is left else left.compare(self.relation, end)
+            for end in ramp.ends()
+        )
+        return emit.code.choose(
+            low.eq(high), low.ballot, lambda: left.compare(self.relation, right).ballot(), None
+        ).as_lanes()
 
     def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range:
         left, right = ranges
@@ -80,6 +94,10 @@ class Less(Ordering):
 @register("le")
 class LessOrEqual(Ordering):
     relation, function, inclusive = "<=", np.less_equal, True
+
+
+def _counts_lanes(ramp: Ramp) -> bool:
+    return ramp.known_steps() == LANE_STEPS
 
 
 def lanes_below(base: Reg, limit: Reg, inclusive: bool) -> Reg:

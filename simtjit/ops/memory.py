@@ -13,9 +13,17 @@ from simtjit.semantics.indexing import dense_view
 from simtjit.semantics.site import UB_BYTES_WITH_SIMT, Site
 from simtjit.semantics.values import ArrayView, Record, constant_integer, describe
 from simtjit.vector import access
+from simtjit.vector.code import Pointer
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Reg
 from simtjit.vendor_errors import InvalidShape, OutOfRange
+
+
+def _address(emit: Emitter, node: Apply, offset: Reg) -> Pointer:
+    base = emit.address(node.attrs["memory"])
+    if node.attrs["memory"].space is Space.GLOBAL:
+        access.prefetch(base, offset)
+    return base
 
 
 @register("load")
@@ -26,7 +34,7 @@ class Load(Operator):
     def lower(self, emit: Emitter, node: Apply, offset: Reg) -> Reg:
         if node.attrs["volatile"]:
             emit.code.builder.fence("seq_cst", "singlethread")
-        return access.load(emit.address(node.attrs["memory"]), offset, emit.mask, node.attrs.get("is_random", False))
+        return access.load(_address(emit, node, offset), offset, emit.mask, node.attrs.get("is_random", False))
 
     def reference(self, warp: Warp, node: Apply, offset: Lanes) -> Lanes:
         elements, places = warp.locate(node.attrs["memory"], offset)
@@ -42,7 +50,7 @@ class Store(Operator):
     cost = 8
 
     def lower(self, emit: Emitter, node: Apply, offset: Reg, value: Reg) -> None:
-        access.store(emit.address(node.attrs["memory"]), offset, emit.mask, value, node.attrs.get("is_random", False))
+        access.store(_address(emit, node, offset), offset, emit.mask, value, node.attrs.get("is_random", False))
 
     def reference(self, warp: Warp, node: Apply, offset: Lanes, value: Lanes) -> None:
         elements, places = warp.locate(node.attrs["memory"], offset)

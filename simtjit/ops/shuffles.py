@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
-from simtjit.dtypes import FLOATS, INT32, INTEGERS_32, INTEGERS_64, PAIRS, UINT32, WARP_SIZE, DType
+from simtjit.dtypes import FLOATS, FP32, INT32, INTEGERS_32, INTEGERS_64, PAIRS, UINT32, WARP_SIZE, DType
 from simtjit.errors import Refusal
 from simtjit.ir.nodes import Apply, Value, known_integer
 from simtjit.ops import exact
-from simtjit.ops.registry import Effect, Lanes, Op, Warp, register
+from simtjit.ops.registry import OPS, Effect, Lanes, Op, Visibility, Warp, register
 from simtjit.semantics.site import Site
 from simtjit.semantics.values import Scalar, dtype_of, is_literal
+from simtjit.vector import floats
+from simtjit.vector.code import Code, Pointer
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.permute import permute
 from simtjit.vector.reg import Reg, is_full
@@ -26,7 +29,7 @@ _BAD_WIDTH = "a width is 1, 2, 4, 8, 16 or 32, not {0}"
 
 def with_inactive_lanes(emit: Emitter, value: Reg, filler: Reg) -> Reg:
     mask = emit.mask
-    return emit.code.choose(is_full(mask), value.spread, lambda: mask.as_lanes().select(value, filler), likely=True)
+    return emit.code.choose_fast(is_full(mask), value.spread, lambda: mask.as_lanes().select(value, filler))
 
 
 class Shuffle(Op):
@@ -153,3 +156,60 @@ class ShuffleXor(Shuffle):
 
     def reference_source(self, lane: Lanes, control: Lanes, width: Lanes) -> Lanes:
         return np.where((lane ^ control) // width > lane // width, lane, lane ^ control)
+
+
+@register("butterfly")
+class Butterfly(Op):
+    """For each of `masks` in turn, combine the value with that of the lane `lane_id() ^ mask`. The optimiser makes it."""
+
+    visibility, effect, cost = Visibility.INTERNAL, Effect.OBSERVES, 15
+
+    def is_uniform(self, node: Apply, uniform: Sequence[bool]) -> bool:
+        return False
+
+    def lower(self, emit: Emitter, node: Apply, value: Reg) -> Reg:
+        code, combiner, masks = emit.code, node.attrs["combiner"], node.attrs["masks"]
+
+        def every_lane() -> Reg:
+            kept = [lane for lane in range(WARP_SIZE) if not lane & sum(masks)]
+            distinct = fold(combiner, value.spread(), masks)
+            return distinct.pick(kept.index(lane & ~sum(masks)) for lane in range(WARP_SIZE))
+
+        def some_lanes() -> Reg:
+            lanes = code.spill(0, value)
+            code.routine(_butterfly, combiner, lanes, emit.mask, *masks)
+            return lanes.load(WARP_SIZE)
+
+        return code.choose_fast(is_full(emit.mask), every_lane, some_lanes)
+
+
+def _combined(combiner: str, left: Reg, right: Reg) -> Reg:
+    return OPS[combiner].lower(None, None, left, right)
+
+
+def fold(combiner: str, value: Reg, masks: Sequence[int]) -> Reg:
+    """For each mask in turn, combine the lanes that differ in that bit, and keep the lower of each pair."""
+
+    def tree(combine: Callable[[Reg, Reg], Reg]) -> Reg:
+        distinct, lanes = value, list(range(WARP_SIZE))
+        for mask in masks:
+            kept = [lane for lane in lanes if not lane & mask]
+            distinct = combine(*(distinct.pick(lanes.index(lane | bit) for lane in kept) for bit in (0, mask)))
+            lanes = kept
+        return distinct
+
+    exact = functools.partial(_combined, combiner)
+    if combiner not in ("min", "max") or value.dtype is not FP32 or value.code.is_cold:
+        return tree(exact)
+    # The host's own minimum and maximum are right unless they meet a NaN, or choose between zeros.
+    hasty = tree(Reg.at_least if combiner == "max" else Reg.at_most)
+    is_right = floats.has_no_nan(value) & ~hasty.eq(0.0).any()
+    return value.code.choose(is_right, lambda: hasty, lambda: tree(exact), likely=True)
+
+
+def _butterfly(code: Code, combiner: str, lanes: Pointer, active: Reg, *masks: int) -> None:
+    value = lanes.load(WARP_SIZE)
+    for mask in masks:
+        offered = active.as_lanes().select(value, code.poison(value.dtype))
+        value = _combined(combiner, value, offered.pick(lane ^ mask for lane in range(WARP_SIZE)))
+    lanes.store(value)

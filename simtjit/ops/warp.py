@@ -11,9 +11,10 @@ import numpy as np
 from simtjit.dtypes import BOOL, FP16, FP32, INT32, INTEGERS_32, UINT32, WARP_SIZE, DType
 from simtjit.errors import Refusal
 from simtjit.ir.nodes import Apply, Value
+from simtjit.ir.ramps import LANE_STEPS
 from simtjit.ir.ranges import EITHER, Range
 from simtjit.ops.registry import OPS, Effect, Lanes, Op, Visibility, Warp, register
-from simtjit.ops.shuffles import SHUFFLED, with_inactive_lanes
+from simtjit.ops.shuffles import SHUFFLED, fold, with_inactive_lanes
 from simtjit.semantics.site import Site
 from simtjit.semantics.values import Scalar, dtype_of
 from simtjit.vector.emitter import Emitter
@@ -99,29 +100,28 @@ class AnyLane(Vote):
         return np.full(WARP_SIZE, predicate[warp.active].any(), np.int32)
 
 
+def reduce_lanes(emit: Emitter, combiner: str, value: Reg) -> Reg:
+    dtype = value.dtype
+    ends = (math.nan, math.nan) if dtype.floating else (dtype.lowest, dtype.highest)
+    neutral = {"add": -0.0, "max": ends[0], "min": ends[1]}[combiner]
+    value = with_inactive_lanes(emit, value, emit.code.constant(neutral, dtype))
+    # Only a float's sum and the sign of a float16 zero depend on the order, and halves are the cheapest to separate.
+    needs_order = dtype.floating and (combiner == "add" or dtype is FP16)
+    return fold(combiner, value, LANE_STEPS if needs_order else LANE_STEPS[::-1]).lane(0)
+
+
 class Reduction(Collective):
     """A tree that pairs neighbours first, and passes a value through when its partner is inactive."""
 
     cost, dtypes = 15, (*INTEGERS_32, FP16, FP32)
     combiner: ClassVar[str]
 
-    def neutral(self, dtype: DType) -> float:
-        raise NotImplementedError
-
     def call(self, site: Site, value: Any) -> Scalar:
         (operand,) = site.operands(self.name, self.dtypes if site.strict else SHUFFLED, value)
         return site.apply(self.name, operand.dtype, operand)
 
     def lower(self, emit: Emitter, node: Apply, value: Reg) -> Reg:
-        value = with_inactive_lanes(emit, value, emit.code.constant(self.neutral(node.dtype), node.dtype))
-        while value.lanes > 1:
-            half = value.lanes // 2
-            if node.dtype.floating:
-                pairs = range(0, value.lanes, 2), range(1, value.lanes, 2)
-            else:  # any order gives the same integer, and halves are cheaper to separate
-                pairs = range(half), range(half, value.lanes)
-            value = OPS[self.combiner].lower(emit, node, *map(value.pick, pairs))
-        return value.lane(0)
+        return reduce_lanes(emit, self.combiner, value)
 
     def reference(self, warp: Warp, node: Apply, value: Lanes) -> Lanes:
         present = warp.active
@@ -139,9 +139,6 @@ class ReduceAdd(Reduction):
 
     combiner = "add"
 
-    def neutral(self, dtype: DType) -> float:
-        return -0.0
-
 
 @register("warp_reduce_max")
 class ReduceMax(Reduction):
@@ -149,18 +146,12 @@ class ReduceMax(Reduction):
 
     combiner = "max"
 
-    def neutral(self, dtype: DType) -> float:
-        return math.nan if dtype.floating else dtype.lowest
-
 
 @register("warp_reduce_min")
 class ReduceMin(Reduction):
     """Return the smallest `value` among the active lanes. NaN is ignored."""
 
     combiner = "min"
-
-    def neutral(self, dtype: DType) -> float:
-        return math.nan if dtype.floating else dtype.highest
 
 
 @register("first_active_lane")

@@ -8,11 +8,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from simtjit.dtypes import FP32, INT32, INTEGERS_32, INTEGERS_64, UINT32, WARP_SIZE, DType
-from simtjit.ir.nodes import Apply, Block, Program, Space, Target, Value, applies, known_integer
-from simtjit.ir.ramps import LANE_STEPS
+from simtjit.dtypes import FP32, INT32, INTEGERS_32, INTEGERS_64, UINT32, DType
+from simtjit.ir.nodes import Apply, Block, Program, Space, Target, Value, applies
 from simtjit.ir.ranges import Range
 from simtjit.ir.usage import data_sources, reachable
+from simtjit.ops import OPS
 from simtjit.passes.ranges import Ranges
 from simtjit.passes.rewriter import Rewriter
 from simtjit.passes.uniformity import Uniformity
@@ -91,10 +91,11 @@ class _Narrower(Rewriter):
             return super().apply(node, [self._index(node, operands[0]), *operands[1:]])
         if node.op == "convert":
             return self._conversion(node, operands[0])
-        if node.op in ("lt", "le") and [*map(self._is_far_from_wrapping, filter(self._is_varying, node.operands))] == [
-            True
-        ]:
-            return super().apply(replace(node, attrs={"never_wraps": True}), operands)
+        if node.op in ("lt", "le") and [*map(self._never_wraps, filter(self._is_varying, node.operands))] == [True]:
+            spans = [self.ranges.of.get(a, b) for a, b in zip(node.operands, self.ranges.at[node], strict=True)]
+            dtype = _holder(*spans) if all(each.high - each.low <= INT32.highest for each in spans) else None
+            compared = [self.low_half(each, dtype) for each in operands] if dtype else operands
+            return super().apply(replace(node, attrs={"never_wraps": True}), compared)
         dtype = self._narrow_dtype(node) if operands[-1].dtype in INTEGERS_64 else None
         if dtype is None:
             return super().apply(node, operands)
@@ -103,12 +104,14 @@ class _Narrower(Rewriter):
             return self.builder.apply(node.op, node.dtype, *narrowed)
         return self.widened(self.builder.apply(node.op, dtype, *narrowed), node.dtype)
 
-    def _is_far_from_wrapping(self, value: Value) -> bool:
-        """A comparison of a ramp that counts lanes with a uniform value is scalar code, at any width."""
+    def _never_wraps(self, value: Value) -> bool:
+        """Then a ramp's ends bound all its lanes, active or not."""
         ramp = self.ramps.get(value)
-        if ramp is None or tuple(map(known_integer, ramp.operands[1:])) != LANE_STEPS:
-            return False
-        return self.ranges.at[ramp][0].high + WARP_SIZE <= value.dtype.highest
+        return (
+            ramp is not None
+            and OPS["ramp"].bounds(ramp, self.ranges.at[ramp]) == self.ranges.of[value]
+            and value.dtype.signed
+        )
 
     def _narrow_dtype(self, node: Apply) -> DType | None:
         if node.result is None or not self._has_narrow_count(node):

@@ -7,10 +7,14 @@ from typing import NamedTuple
 
 from simtjit.ir.nodes import Program, applies
 from simtjit.ir.verify import verify
+from simtjit.passes.accesses import mark_accesses
+from simtjit.passes.butterflies import fuse_butterflies
 from simtjit.passes.dead_code import remove_dead_code
 from simtjit.passes.expand import expand
+from simtjit.passes.hoisting import hoist
 from simtjit.passes.narrowing import narrow
 from simtjit.passes.ramps import make_ramps
+from simtjit.passes.segments import serialise_segments
 from simtjit.passes.selects import branches_to_selects
 from simtjit.passes.simplify import simplify
 from simtjit.passes.single_lane import scalarise_single_lanes
@@ -27,12 +31,16 @@ PASSES: list[tuple[Callable[[Program], Program], set[str]]] = [
     (branches_to_selects, {"selects"}),
     (simplify, {"ranges"}),
     (speculate, {"uniformity", "strides", "speculation"}),
+    (serialise_segments, {"uniformity", "segments"}),
+    (fuse_butterflies, {"butterflies"}),
     (scalarise_single_lanes, {"uniformity", "strides"}),
     (make_ramps, {"uniformity", "strides"}),
     (narrow, {"ranges", "narrowing"}),
     (remove_dead_code, set()),
+    (hoist, {"uniformity", "hoisting"}),
+    (mark_accesses, {"strides"}),
 ]
-GROW_THE_CODE = {"unrolling", "speculation"}  # not worth their compile time in the general copy
+ONLY_IF_ORDINARY = {"unrolling", "speculation", "segments", "hoisting"}  # elsewhere, not worth the compile time
 
 
 class Versions(NamedTuple):
@@ -42,10 +50,12 @@ class Versions(NamedTuple):
 
 
 def optimise(program: Program, disabled: Collection[str], ordinary: Ordinary) -> Versions:
-    if "versions" in disabled or not _gains_from_versions(program):
-        return Versions(_run_passes(expand(program), disabled), None, ordinary)
+    if "versions" in disabled or not takes_shape_from_launch(program):
+        only = _run_passes(expand(program), disabled)
+        if "versions" in disabled or not _gathers_from_arguments(only):
+            return Versions(only, None, ordinary)
     usual = _run_passes(expand(ordinary.assumed(program), ordinary.block, is_ordinary=True), disabled)
-    return Versions(_run_passes(expand(program), {*disabled, *GROW_THE_CODE}), usual, ordinary)
+    return Versions(_run_passes(expand(program), {*disabled, *ONLY_IF_ORDINARY}), usual, ordinary)
 
 
 def _run_passes(program: Program, disabled: Collection[str]) -> Program:
@@ -56,11 +66,8 @@ def _run_passes(program: Program, disabled: Collection[str]) -> Program:
     return program
 
 
-def _gains_from_versions(program: Program) -> bool:
-    """Where the block's shape is a constant, all there is to gain is narrower offsets into the arguments."""
-    if takes_shape_from_launch(program):
-        return True
-    plain = make_ramps(simplify(expand(program)))
-    uniformity, ramps = Uniformity(plain), {node.result for node in applies(plain.root) if node.op == "ramp"}
-    offsets = (node.operands[0] for node in applies(plain.root) if node.attrs.get("memory") in program.parameters)
+def _gathers_from_arguments(program: Program) -> bool:
+    """Where the block's shape is a constant, narrower offsets are all that a second copy can gain."""
+    uniformity, ramps = Uniformity(program), {node.result for node in applies(program.root) if node.op == "ramp"}
+    offsets = (node.operands[0] for node in applies(program.root) if node.attrs.get("memory") in program.parameters)
     return any(offset not in ramps and not uniformity.is_uniform(offset) for offset in offsets)

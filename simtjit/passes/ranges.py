@@ -22,7 +22,7 @@ from simtjit.ir.nodes import (
     outputs_of,
     walk,
 )
-from simtjit.ir.ranges import FALSE, TRUE, Range
+from simtjit.ir.ranges import FALSE, SMALL, TRUE, Range
 from simtjit.ops import OPS
 
 Relation = tuple[Value, Value, int]  # `a + gap <= b`
@@ -118,7 +118,7 @@ class Ranges:
                 yield from self._relations(node.operands[taken], holds, depth - 1)
 
     def _loop(self, loop: Loop) -> None:
-        """Guess that the carried integers stay within the span of their first values, and keep the guesses that hold."""
+        """Guess that the carried integers stay small, or within the span of their first values, and keep the guesses that hold."""
         self._bound_counters(loop)
         firsts = {a: self._current(b) for a, b in zip(loop.values, loop.initial, strict=True) if a.dtype.integer}
         for place, value in enumerate(loop.values):
@@ -129,7 +129,7 @@ class Ranges:
         modest = [end for each in firsts.values() if each.fits_32_bits for end in each]
         if sum(isinstance(node, Loop) for node in walk(loop)) > 1:  # nested guesses would take exponential time
             safe = {}
-        guesses = {value: Range.around(0, *modest) for value in safe if firsts[value].fits_32_bits}
+        guesses = {value: Range.around(*SMALL, *modest) for value in safe if firsts[value].fits_32_bits}
         guesses = {value: guess for value, guess in guesses.items() if guess.fits(value.dtype)}
         while True:
             self.of.update(guesses)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from simtjit.dtypes import INT32
-from simtjit.ir.nodes import Apply, If, Program, Region, Value, applies, constant, inputs_of, nodes_of, outputs_of, walk
+from simtjit.ir.nodes import Apply, If, Program, Value, applies, constant
 from simtjit.ir.ramps import LANE_STEPS, NO_STEPS
+from simtjit.ir.usage import free_values
 from simtjit.passes.rewriter import Rewriter
 from simtjit.passes.strides import Strides
 
@@ -30,7 +31,7 @@ class _Scalariser(Rewriter):
         outside = dict(self.values)
         with self.builder.inside(copy.then):
             self.lane = self._lane(source.condition)
-            for value in _free_values(source.then):
+            for value in free_values(source.then):
                 if not self.strides.is_uniform(value):
                     self.values[value] = self.builder.apply("read_lane", value.dtype, self.new(value), self.lane)
             self.contents(source.then)
@@ -56,9 +57,3 @@ class _Scalariser(Rewriter):
             if ramp and other and ramp.steps == LANE_STEPS and min(ramp.zeros, other.zeros) >= 5:
                 return constant(0, INT32)
         return self.builder.apply("first_active_lane", INT32)
-
-
-def _free_values(region: Region) -> list[Value]:
-    nodes = [inner for node in nodes_of(region) for inner in walk(node)]
-    defined = {value for node in nodes for value in outputs_of(node)}
-    return list(dict.fromkeys(value for node in nodes for value in inputs_of(node) if value not in defined))

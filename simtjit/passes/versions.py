@@ -13,11 +13,10 @@ from typing import NamedTuple
 from simtjit.dtypes import INT64, WARP_SIZE
 from simtjit.ir.launch import Grid, Shape
 from simtjit.ir.nodes import Memory, Program, Threads, Value, walk
-from simtjit.ir.ranges import Range
+from simtjit.ir.ranges import SMALL
 from simtjit.ir.usage import needed_values
 from simtjit.ops import acts
 
-SMALL = Range(0, (1 << 30) - 1)  # the sum of two such numbers still fits 32 bits
 FEW_BLOCKS = 1 << 20
 
 

@@ -23,7 +23,7 @@ from simtjit.runtime.variants import Choice, Variants
 from simtjit.settings import setting, settings_token
 from simtjit.vendor_errors import InvalidType, NotSupported, RuntimeFailure
 
-MAX_LAUNCHERS = 256
+MAX_LAUNCHERS = 64
 
 
 class Kernel(Marked):
@@ -121,7 +121,7 @@ class Kernel(Marked):
             return None
         outcome, compiled = specialisation.run_compiled(launch, setting("disable"))
         self._report(outcome, "compiled")
-        if kwargs or is_oversized or choice != Choice() or len(args) != len(arguments):
+        if compiled is None or kwargs or is_oversized or choice != Choice() or len(args) != len(arguments):
             return None
         places = itertools.accumulate((len(each.words) for each in arguments), initial=0)
         plan = specialisation.plan(compiled, launch, list(zip(args, places, strict=False)))

@@ -35,7 +35,7 @@ def launcher(
                     reports = plan.run(args)
                     if reports is None:
                         return
-                    if isinstance(reports, bytes):
+                    if reports is not False:
                         report(plan.outcome(reports))
                         return
             shortcut = in_full(args, kwargs)

@@ -67,18 +67,20 @@ class Specialisation:
         forms.append(self._compile(kind, disabled, launch.seed))
         return forms[-1], None
 
-    def run_compiled(self, launch: Launch, disabled: Collection[str]) -> tuple[Outcome, Compiled]:
+    def run_compiled(self, launch: Launch, disabled: Collection[str]) -> tuple[Outcome, Compiled | None]:
+        """Return the form that ran too, unless it is a stopgap whose time is being counted."""
         form, stray_kind = self.compiled(launch, disabled)
         start = time.perf_counter()
         outcome = form.run(launch)
         if stray_kind is not None and launch.grid.block_count > 1:
             self._seconds_astray[stray_kind] = self._seconds_astray.get(stray_kind, 0) + time.perf_counter() - start
+            return outcome, None
         return outcome, form
 
     def plan(self, form: Compiled, launch: Launch, arguments: Sequence[tuple[Any, int]]) -> Plan | None:
         from simtjit.backend.plans import plan_for
 
-        return plan_for(form, launch, arguments, self.written)
+        return plan_for(form, launch, arguments)
 
     def interpret(self, launch: Launch) -> Outcome:
         from simtjit.reference import engine

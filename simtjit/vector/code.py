@@ -76,6 +76,11 @@ class Pointer:
     def store(self, reg: Reg) -> None:
         self.code.builder.store((reg.to(UINT8) if reg.dtype is BOOL else reg).value, self.value, align=1)
 
+    def prefetch(self) -> None:
+        """Any address will do: a prefetch never faults."""
+        for_reading, into_every_level, as_data = map(ir.IntType(32), (0, 3, 1))
+        self.code.call("llvm.prefetch.p0", ir.VoidType(), self.value, for_reading, into_every_level, as_data)
+
     def load_address(self, dtype: DType) -> Pointer:
         return Pointer(self.code, self.code.builder.load(self.value, typ=POINTER), dtype)
 
@@ -106,12 +111,15 @@ class Cell:
 
     def get(self) -> Reg:
         code, dtype = self.address.code, self.address.dtype
+        if dtype is BOOL and self.lanes:
+            return self.address.view(UNSIGNED[self.lanes]).load().as_lanes()
         return Reg(code, code.builder.load(self.address.value, align=1, typ=llvm_type(dtype, self.lanes)), dtype)
 
     def set(self, content: Operand) -> None:
         code = self.address.code
         reg = content if isinstance(content, Reg) else code.constant(content, self.address.dtype)
-        code.builder.store(reg.spread(self.lanes).value, self.address.value, align=1)
+        stored = reg.ballot() if reg.dtype is BOOL and self.lanes else reg.spread(self.lanes)
+        code.builder.store(stored.value, self.address.value, align=1)
 
 
 class Code:
@@ -122,12 +130,13 @@ class Code:
         self._entry = ir.IRBuilder(self.function.append_basic_block("entry"))
         self.builder = ir.IRBuilder(self.function.append_basic_block("start"))
         self._entry.position_before(self._entry.branch(self.builder.block))
+        self.is_cold = False
         self._buffers: dict[int, ir.Value] = {}
 
-    def make_cold(self, optimise: bool) -> None:
-        self.function.linkage = "internal"
-        for attribute in ("noinline",) if optimise else ("noinline", "optnone"):
-            self.function.attributes.add(attribute)
+    def make_cold(self) -> None:
+        """Prefer code that compiles quickly."""
+        self.is_cold, self.function.linkage = True, "internal"
+        self.function.attributes.add("noinline")
 
     def has(self, feature: str) -> bool:
         return feature in self.unit.features
@@ -160,7 +169,8 @@ class Code:
         return slot
 
     def cell(self, dtype: DType, lanes: int = 0, initial: Operand | None = None) -> Cell:
-        cell = Cell(Pointer(self, self._allocate(llvm_type(dtype, lanes)), dtype), lanes)
+        kind = llvm_type(UNSIGNED[lanes]) if dtype is BOOL and lanes else llvm_type(dtype, lanes)
+        cell = Cell(Pointer(self, self._allocate(kind), dtype), lanes)
         if initial is not None:
             cell.set(initial)
         return cell
@@ -226,6 +236,10 @@ class Code:
             merged.add_incoming(value, label)
         return Reg(self, merged, outcomes[0][0].dtype)
 
+    def choose_fast(self, condition: Reg, fast: Callable[[], Any], general: Callable[[], Any]) -> Any:
+        """`general` is right whatever the condition, and cold code has nothing else."""
+        return general() if self.is_cold else self.choose(condition, fast, general, likely=True)
+
     @contextmanager
     def loop(self, unroll: bool = False) -> Iterator[ir.Block]:
         """Repeat the enclosed code until it branches to the label that this yields."""
@@ -238,12 +252,11 @@ class Code:
 
     def loop_back(self, head: ir.Block, unroll: bool) -> None:
         back = self.builder.branch(head)
-        if not unroll:
-            module = self.unit.module
-            identity = ir.MDValue(module, [], name=str(len(module.metadata)))
-            identity.operands = (identity, module.add_metadata(["llvm.loop.unroll.disable"]))
-            identity.__class__ = _LoopIdentity
-            back.set_metadata("llvm.loop", identity)
+        module, hint = self.unit.module, "full" if unroll and not self.is_cold else "disable"
+        identity = ir.MDValue(module, [], name=str(len(module.metadata)))
+        identity.operands = (identity, module.add_metadata([f"llvm.loop.unroll.{hint}"]))
+        identity.__class__ = _LoopIdentity
+        back.set_metadata("llvm.loop", identity)
 
     @contextmanager
     def count(self, stop: Reg | int, step: int = 1, unroll: bool = False) -> Iterator[Reg]:

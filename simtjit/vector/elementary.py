@@ -106,7 +106,10 @@ def cosh(x: Reg) -> Reg:
 def tanh(x: Reg) -> Reg:
     size, square = abs(x), x * x
     near_zero = size * square * polynomial(square, TANH_SERIES) + size
-    return copy_sign(size.lt(0.625).select(near_zero, 1.0 - 2.0 / (exp(size + size) + 1.0)), x)
+    twice = (size + size).at_most(20.0)  # from there on the result rounds to 1, so one step scales far enough
+    n, exponent = to_integer(twice * math.log2(math.e))
+    grown = polynomial(twice - n * LN2[0] - n * LN2[1], EXP_SERIES) * ((exponent + 127) << 23).view(FP32)
+    return copy_sign(size.lt(0.625).select(near_zero, 1.0 - 2.0 / (grown + 1.0)), x)
 
 
 def _split(x: Reg) -> tuple[Reg, Reg]:

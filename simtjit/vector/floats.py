@@ -17,6 +17,12 @@ def is_nan(x: Reg) -> Reg:
     return x.ne(x)
 
 
+def has_no_nan(x: Reg) -> Reg:
+    """One comparison looks at two registers."""
+    halves = (x.pick(range(start, start + x.lanes // 2)).value for start in (0, x.lanes // 2))
+    return ~Reg(x.code, x.code.builder.fcmp_unordered("uno", *halves), BOOL).any()
+
+
 def widen(x: Reg) -> Reg:
     """Return a 16-bit float as FP32, and any other register unchanged."""
     if x.dtype is BF16:

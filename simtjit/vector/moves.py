@@ -7,7 +7,7 @@ from collections.abc import Callable
 from llvmlite import ir
 
 from simtjit.dtypes import INT64, UINT8, WARP_SIZE
-from simtjit.ir.ramps import LANE_STEPS
+from simtjit.ir.ramps import LANE_STEPS, places
 from simtjit.vector.code import Code, Pointer
 from simtjit.vector.reg import Ramp, Reg, is_full, llvm_type, type_suffix
 
@@ -35,11 +35,27 @@ def move_ramp(code: Code, direction: str, first: Pointer, mask: Reg, lanes: Poin
             _one_by_one(direction, lambda lane: run + within[lane], lanes + start)
 
     def some_lanes() -> None:
+        offsets = code.spill(0, ramp)
         with code.each_bit(mask) as lane:
-            _move(direction, first + ramp.lane(lane), lanes + lane)
+            _move(direction, first + (offsets + lane).load(), lanes + lane)
 
     is_dense = steps[0].eq(LANE_STEPS[0]) & steps[1].eq(LANE_STEPS[1]) & steps[2].eq(LANE_STEPS[2])
     code.choose(is_dense, dense, lambda: code.choose(is_full(mask), every_lane, some_lanes, None), None)
+
+
+def move_fixed(code: Code, direction: str, first: Pointer, mask: Reg, lanes: Pointer, *steps: int) -> None:
+    """For a ramp whose steps are constants."""
+    offsets = places(steps)
+
+    def every_lane() -> None:
+        with code.count(WARP_SIZE, RUN) as start:
+            run = first + Ramp(code.constant(0, INT64), as_registers).lane(start)
+            _one_by_one(direction, lambda lane: run + offsets[lane], lanes + start)
+
+    as_registers = [code.constant(step, INT64) for step in steps]
+    code.choose(
+        is_full(mask), every_lane, lambda: code.routine(move_ramp, direction, first, mask, lanes, *as_registers), None
+    )
 
 
 def move_indexed(

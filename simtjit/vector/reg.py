@@ -54,6 +54,8 @@ class Reg:
         if self.lanes == lanes:
             return self
         assert not self.lanes
+        if self.dtype is BOOL and lanes == WARP_SIZE:
+            return self.ballot().as_lanes()
         kind, builder = llvm_type(self.dtype, lanes), self.code.builder
         if isinstance(self.value, ir.Constant):
             return Reg(self.code, Spelled(kind, f"splat ({self.value})"), self.dtype, self.known)
@@ -79,14 +81,21 @@ class Reg:
         """Divide as the machine does: integers truncate, and must not overflow or meet a zero."""
         return self._binary(other, "sdiv", "udiv", "fdiv")
 
+    def _bitwise(self, other: Operand, name: str) -> Reg:
+        if self.dtype is BOOL and isinstance(other, Reg) and WARP_SIZE in (self.lanes, other.lanes):
+            # LLVM would spread a mask over a vector, one bit at a time.
+            if any(isinstance(each, MaskedLanes) or not each.lanes for each in (self, other)):
+                return self.ballot()._binary(other.ballot(), name).as_lanes()
+        return self._binary(other, name)
+
     def __and__(self, other: Operand) -> Reg:
-        return self._binary(other, "and_")
+        return self._bitwise(other, "and_")
 
     def __or__(self, other: Operand) -> Reg:
-        return self._binary(other, "or_")
+        return self._bitwise(other, "or_")
 
     def __xor__(self, other: Operand) -> Reg:
-        return self._binary(other, "xor")
+        return self._bitwise(other, "xor")
 
     def __lshift__(self, other: Operand) -> Reg:
         return self._binary(other, "shl")
@@ -155,6 +164,8 @@ class Reg:
         model = chosen if isinstance(chosen, Reg) else otherwise
         assert isinstance(model, Reg)
         arms = model.like(chosen), model.like(otherwise)
+        if model.dtype is BOOL and any(isinstance(each, MaskedLanes) for each in (self, *arms)):
+            return (self & arms[0]) | (~self & arms[1])
         operands = aligned(self, *arms) if self.lanes else [self.value, *aligned(*arms)]
         return Reg(self.code, self.code.builder.select(*operands), model.dtype)
 
@@ -241,11 +252,41 @@ class Reg:
         if not self.lanes:
             return self.select(self.code.constant(-1, UNSIGNED[WARP_SIZE]), 0)
         dtype = UNSIGNED[self.lanes]
+        if self.lanes > 8 and self.code.has("avx") and not self.code.has("avx512f"):
+            # Left to itself, LLVM packs the lanes into bytes first, which takes three times as long.
+            runs = [self.pick(range(at, at + 8)).ballot().to(dtype) << at for at in range(0, self.lanes, 8)]
+            return functools.reduce(Reg.__or__, runs)
         return Reg(self.code, self.code.builder.bitcast(self.value, llvm_type(dtype)), dtype)
+
+    def any(self) -> Reg:
+        kind = ir.IntType(self.lanes)
+        return Reg(
+            self.code, self.code.builder.icmp_unsigned("!=", self.code.builder.bitcast(self.value, kind), kind(0)), BOOL
+        )
 
     def as_lanes(self) -> Reg:
         """Return the bits of a scalar as a BOOL vector: the inverse of `ballot`."""
-        return Reg(self.code, self.code.builder.bitcast(self.value, llvm_type(BOOL, self.dtype.bits)), BOOL)
+        return MaskedLanes(self)
+
+
+class MaskedLanes(Reg):
+    """A BOOL vector that is held as the bits of a scalar, and spread only where a vector is needed."""
+
+    def __init__(self, mask: Reg) -> None:
+        self.code, self.dtype, self.known, self.lanes, self.mask = mask.code, BOOL, None, mask.dtype.bits, mask.bits()
+
+    @property
+    def value(self) -> ir.Value:
+        return self.code.builder.bitcast(self.mask.value, llvm_type(BOOL, self.lanes))
+
+    def ballot(self) -> Reg:
+        return self.mask
+
+    def __invert__(self) -> Reg:
+        return MaskedLanes(~self.mask)
+
+    def lane(self, index: Reg | int) -> Reg:
+        return ((self.mask >> (index.to(self.mask.dtype) if isinstance(index, Reg) else index)) & 1).ne(0)
 
 
 class Ramp(Reg):

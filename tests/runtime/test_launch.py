@@ -190,9 +190,9 @@ def test_a_launch_keeps_no_reference_to_its_arguments(engine, threads):
 
 
 def test_a_kernel_compiles_once_for_each_dtype_rank_and_contiguity(monkeypatch):
-    compiled, original = [], compiled_engine.lower
+    compiled, original = [], compiled_engine.build
     monkeypatch.setattr(
-        compiled_engine, "lower", lambda *args, **kwargs: compiled.append(1) or original(*args, **kwargs)
+        compiled_engine, "build", lambda *args, **kwargs: compiled.append(1) or original(*args, **kwargs)
     )
     k = kernel_of("x, n", "if i < n:\n    x[i // 32] = simt.thread_idx().x")
     for sizes, n in ((1, 1), (1000, 7), (5000, 4000), ((3, 50), 9), ((2, (4, 4)), 3)):
