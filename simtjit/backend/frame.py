@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from simtjit.backend import abi
 from simtjit.dtypes import INT64, UINT8, WARP_SIZE, DType
+from simtjit.vector.access import MARGIN
 from simtjit.vector.code import Cell, Code, Pointer
 from simtjit.vector.reg import Operand, Reg
 
@@ -15,13 +16,17 @@ class Frame:
     def __init__(self, start: Pointer, taken: int) -> None:
         self._start = start.view(UINT8)
         self.head = start.view(INT64)
-        self.size = taken
+        self.size = taken + MARGIN
 
     def reserve(self, size: int) -> int:
         # The gap keeps regions whose size is a multiple of 4 KiB from all landing in one cache set.
         offset = self.size + -self.size % abi.FRAME_ALIGNMENT
         self.size = offset + size + (abi.FRAME_ALIGNMENT if size >= 1024 else 0)
         return offset
+
+    def total(self) -> int:
+        self.reserve(MARGIN)
+        return self.reserve(0)
 
     def at(self, offset: Reg | int, dtype: DType) -> Pointer:
         return (self._start + offset).view(dtype)

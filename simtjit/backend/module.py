@@ -58,7 +58,7 @@ def lower(versions: Versions, symbol: str, features: frozenset[str], assume_vary
     work, parks = max(each.polling.work for each in functions), any(each.parks for each in functions)
     entry = grid.entry_routine(unit, takes_turns=parks or seeded, seeded=seeded)
     small_launch.launcher_routine(unit)
-    frame_size = max(each.frame.reserve(0) for each in functions)
+    frame_size = max(each.frame.total() for each in functions)
     return Lowered(unit, Layout(frame_size, reports.sites, reports.barriers, work, parks, entry))
 
 

@@ -13,7 +13,7 @@ from simtjit.ops.compare import lanes_below
 from simtjit.ops.registry import Effect, Lanes, Warp, register
 from simtjit.vector.code import Code
 from simtjit.vector.emitter import Emitter
-from simtjit.vector.reg import Ramp, Reg
+from simtjit.vector.reg import Ramp, Reg, is_full
 
 MAX_DETAILS = 6  # the values that one fault message can quote
 
@@ -37,7 +37,13 @@ class RequireBelow(Operator):
 
     def lower(self, emit: Emitter, node: Apply, number: Reg, limit: Reg) -> None:
         if not isinstance(number, Ramp) or number.dtype is not INT64 or limit.lanes:
-            emit.fault(node, _outside(number, limit).ballot() & emit.mask, number, limit)
+            is_likely_inside = number.lanes and not limit.lanes and is_full(emit.mask).known
+            with (
+                emit.code.when(_any_outside(number, limit), likely=False)
+                if is_likely_inside
+                else contextlib.nullcontext()
+            ):
+                emit.fault(node, _outside(number, limit).ballot() & emit.mask, number, limit)
             return
         with contextlib.nullcontext() if emit.code.is_cold else emit.code.when(_in_doubt(number, limit), likely=False):
             if number.known_steps() == LANE_STEPS:
@@ -57,6 +63,17 @@ def _in_doubt(number: Ramp, limit: Reg) -> Reg:
         if step.known is None or abs(step.known) > MAX_EXTENT:  # the lanes between the ends could wrap
             in_doubt |= (step + MAX_EXTENT).bits().gt(2 * MAX_EXTENT)
     return in_doubt
+
+
+def _any_outside(number: Reg, limit: Reg) -> Reg:
+    """Fold the warp into one register first, which is quicker than telling the lanes apart."""
+    if number.dtype.bits == 64:  # few hosts have an unsigned maximum of that width
+        folded, combine = number.signed_bits() | ((limit - 1) - number.signed_bits()), Reg.__or__
+    else:
+        folded, combine = number.bits(), Reg.at_least
+    while folded.lanes * folded.dtype.bits > 256:
+        folded = combine(folded.pick(range(folded.lanes // 2)), folded.pick(range(folded.lanes // 2, folded.lanes)))
+    return (folded.lt(0) if number.dtype.bits == 64 else _outside(folded.view(number.dtype), limit)).any()
 
 
 def _outside(number: Reg, limit: Reg) -> Reg:

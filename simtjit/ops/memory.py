@@ -19,6 +19,11 @@ from simtjit.vector.reg import Reg
 from simtjit.vendor_errors import InvalidShape, OutOfRange
 
 
+def _hints(node: Apply) -> dict[str, bool]:
+    is_private = node.attrs["memory"].space in (Space.SHARED, Space.LOCAL)
+    return {"is_random": node.attrs.get("is_random", False), "is_private": is_private}
+
+
 def _address(emit: Emitter, node: Apply, offset: Reg) -> Pointer:
     base = emit.address(node.attrs["memory"])
     if node.attrs["memory"].space is Space.GLOBAL:
@@ -34,7 +39,7 @@ class Load(Operator):
     def lower(self, emit: Emitter, node: Apply, offset: Reg) -> Reg:
         if node.attrs["volatile"]:
             emit.code.builder.fence("seq_cst", "singlethread")
-        return access.load(_address(emit, node, offset), offset, emit.mask, node.attrs.get("is_random", False))
+        return access.load(_address(emit, node, offset), offset, emit.mask, **_hints(node))
 
     def reference(self, warp: Warp, node: Apply, offset: Lanes) -> Lanes:
         elements, places = warp.locate(node.attrs["memory"], offset)
@@ -50,7 +55,7 @@ class Store(Operator):
     cost = 8
 
     def lower(self, emit: Emitter, node: Apply, offset: Reg, value: Reg) -> None:
-        access.store(_address(emit, node, offset), offset, emit.mask, value, node.attrs.get("is_random", False))
+        access.store(_address(emit, node, offset), offset, emit.mask, value, **_hints(node))
 
     def reference(self, warp: Warp, node: Apply, offset: Lanes, value: Lanes) -> None:
         elements, places = warp.locate(node.attrs["memory"], offset)

@@ -81,6 +81,12 @@ class Pointer:
         for_reading, into_every_level, as_data = map(ir.IntType(32), (0, 3, 1))
         self.code.call("llvm.prefetch.p0", ir.VoidType(), self.value, for_reading, into_every_level, as_data)
 
+    def blend(self, mask: Reg, reg: Reg) -> None:
+        """Store some lanes by writing all of them. No other host thread may be using any."""
+        blended = mask.as_lanes().select(reg, self.load(WARP_SIZE))
+        self.code.builder.fence("release", "singlethread")  # or LLVM makes it a masked store, which can be far slower
+        self.store(blended)
+
     def load_address(self, dtype: DType) -> Pointer:
         return Pointer(self.code, self.code.builder.load(self.value, typ=POINTER), dtype)
 

@@ -2,23 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 
 from llvmlite import ir
 
 from simtjit.dtypes import INT64, UINT8, WARP_SIZE
 from simtjit.ir.ramps import LANE_STEPS, places
 from simtjit.vector.code import Code, Pointer
-from simtjit.vector.reg import Ramp, Reg, is_full, llvm_type, type_suffix
+from simtjit.vector.reg import Ramp, Reg, is_full, joined, llvm_type, type_suffix
 
 RUN_BITS = 3
 RUN = 1 << RUN_BITS
+MAX_STRIDE = 4  # up to which a load reads the elements between its lanes, and drops them
 RUN_STARTS = range(0, WARP_SIZE, RUN)
 
 
+def load_run(start: Pointer, run: Sequence[int]) -> Reg:
+    """Read from the lowest lane's element to the highest's, all of which lies in the array, and pick the lanes."""
+    low, length, count = min(run), max(run) - min(run) + 1, len(run)
+    if length == 1:
+        return (start + low).load().spread(count)
+    if length <= count:
+        window = (start + low).load(length)
+        return window if list(run) == list(range(count)) else window.pick(place - low for place in run)
+    piece = min(count, 16 // start.dtype.size if start.dtype.size < 4 else RUN)
+    if count > piece:
+        return joined([load_run(start, run[first : first + piece]) for first in range(0, count, piece)])
+    lanes = start.code.constant(0, start.dtype).spread(count)
+    for first in (*range(low, low + length - count, count), low + length - count):
+        sources = (count + place - first if 0 <= place - first < count else lane for lane, place in enumerate(run))
+        lanes = lanes.pick(sources, (start + first).load(count))
+    return lanes
+
+
 def move_consecutive(code: Code, direction: str, first: Pointer, mask: Reg, lanes: Pointer) -> None:
-    for start in RUN_STARTS:
-        _dense_run(direction, first + start, _run_mask(mask, start), lanes + start)
+    if direction == "load" and not _has_masked_moves(direction, first):
+        low, high = mask.lowest_bit().to(INT64), mask.highest_bit().to(INT64)
+        size = ((high - low + 1) * first.dtype.size).value
+        code.call(
+            "llvm.memcpy.p0.p0.i64", ir.VoidType(), (lanes + low).value, (first + low).value, size, ir.IntType(1)(0)
+        )
+    else:
+        _dense_runs(direction, [first + start for start in RUN_STARTS], mask, lanes, lambda lane: first + lane)
 
 
 def move_ramp(code: Code, direction: str, first: Pointer, mask: Reg, lanes: Pointer, *steps: Reg) -> None:
@@ -26,8 +52,9 @@ def move_ramp(code: Code, direction: str, first: Pointer, mask: Reg, lanes: Poin
     within = [ramp.lane(lane) for lane in range(RUN)]
 
     def dense() -> None:
-        for start in RUN_STARTS:
-            _dense_run(direction, first + ramp.lane(start), _run_mask(mask, start), lanes + start)
+        starts = [first + ramp.lane(start) for start in RUN_STARTS]
+        upper = Ramp(ramp.base, [*(code.constant(step, INT64) for step in LANE_STEPS[:RUN_BITS]), *steps[RUN_BITS:]])
+        _dense_runs(direction, starts, mask, lanes, lambda lane: first + upper.lane(lane))
 
     def every_lane() -> None:
         with code.count(WARP_SIZE, RUN) as start:
@@ -39,6 +66,12 @@ def move_ramp(code: Code, direction: str, first: Pointer, mask: Reg, lanes: Poin
         with code.each_bit(mask) as lane:
             _move(direction, first + (offsets + lane).load(), lanes + lane)
 
+    for stride in range(2, MAX_STRIDE + 1) if direction == "load" else ():  # pixels, points and complex numbers
+        with code.when(
+            functools.reduce(Reg.__and__, map(Reg.eq, steps, (stride * each for each in LANE_STEPS)), is_full(mask))
+        ):
+            lanes.store(load_run(first, range(0, stride * WARP_SIZE, stride)))
+            code.builder.ret_void()
     is_dense = steps[0].eq(LANE_STEPS[0]) & steps[1].eq(LANE_STEPS[1]) & steps[2].eq(LANE_STEPS[2])
     code.choose(is_dense, dense, lambda: code.choose(is_full(mask), every_lane, some_lanes, None), None)
 
@@ -89,12 +122,8 @@ def move_indexed(
         return
     # Inactive lanes read what an active one does, which spares a loop whose length cannot be predicted.
     with code.when(~is_full(mask)):
-        offsets.store(mask.as_lanes().select(offsets.load(WARP_SIZE), (offsets + mask.lowest_bit()).load()))
+        offsets.blend(~mask, (offsets + mask.lowest_bit()).load())
     every_lane()
-
-
-def _run_mask(mask: Reg, start: int) -> Reg:
-    return (mask >> start).to(UINT8)
 
 
 def _move(direction: str, element: Pointer, lane: Pointer, count: int = 0) -> None:
@@ -114,23 +143,30 @@ def _one_by_one(direction: str, element: Callable[[int], Pointer], lanes: Pointe
     lanes.store(run)
 
 
-def _dense_run(direction: str, first: Pointer, mask: Reg, lanes: Pointer) -> None:
-    code, kind = first.code, llvm_type(first.dtype, RUN)
+def _has_masked_moves(direction: str, element: Pointer) -> bool:
+    """AMD's masked stores, before AVX-512, are slower than a loop over the lanes."""
+    code = element.code
+    is_slow = direction == "store" and code.has("sse4a") and not code.has("avx512f")
+    return code.has("avx2") and element.dtype.size >= 4 and not is_slow
 
-    def masked() -> None:
+
+def _dense_runs(
+    direction: str, starts: list[Pointer], mask: Reg, lanes: Pointer, element: Callable[[Reg], Pointer]
+) -> None:
+    code, kind = lanes.code, llvm_type(lanes.dtype, RUN)
+    if _has_masked_moves(direction, lanes):
         name, alignment = f"llvm.masked.{direction}.{type_suffix(kind)}.p0", ir.IntType(32)(1)
-        active = mask.as_lanes().value
-        if direction == "store":
-            code.call(name, ir.VoidType(), lanes.load(RUN).value, first.value, alignment, active)
-        else:
-            lanes.store(Reg(code, code.call(name, kind, first.value, alignment, active, kind(None)), first.dtype))
-
-    def some_lanes() -> None:
-        if code.has("avx2") and first.dtype.size >= 4:
-            with code.when(mask.ne(0)):
-                masked()
-            return
-        with code.each_bit(mask) as lane:
-            _move(direction, first + lane, lanes + lane)
-
-    code.choose(mask.eq(-1), lambda: _move(direction, first, lanes, RUN), some_lanes, None)
+        for first, start in zip(starts, RUN_STARTS, strict=True):
+            active, run = mask.as_lanes().pick(range(start, start + RUN)).value, lanes + start
+            if direction == "store":
+                code.call(name, ir.VoidType(), run.load(RUN).value, first.value, alignment, active)
+            else:
+                run.store(Reg(code, code.call(name, kind, first.value, alignment, active, kind(None)), lanes.dtype))
+        return
+    left = code.cell(mask.dtype, initial=mask)
+    for first, start in zip(starts, RUN_STARTS, strict=True):
+        with code.when((mask >> start).to(UINT8).eq(-1)):
+            _move(direction, first, lanes + start, RUN)
+            left.set(left.get() & ~(0xFF << start))
+    with code.each_bit(left.get()) as lane:
+        _move(direction, element(lane), lanes + lane)

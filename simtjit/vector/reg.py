@@ -277,7 +277,11 @@ class MaskedLanes(Reg):
 
     @property
     def value(self) -> ir.Value:
-        return self.code.builder.bitcast(self.mask.value, llvm_type(BOOL, self.lanes))
+        if self.code.has("avx512f"):
+            return self.code.builder.bitcast(self.mask.value, llvm_type(BOOL, self.lanes))
+        # Without mask registers, LLVM often builds a bitcast's lanes one at a time.
+        bits = self.code.vector((1 << lane for lane in range(self.lanes)), self.mask.dtype)
+        return (self.mask & bits).eq(bits).value
 
     def ballot(self) -> Reg:
         return self.mask

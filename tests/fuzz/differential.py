@@ -10,7 +10,10 @@ from simtjit.settings import OPTIMISATIONS
 from tests.fuzz.generator import INPUT_SIZE, INPUTS, SLOTS, Generator
 from tests.support import assert_same, define, edge_values, is_float, random_bits
 
-LAUNCHES = [7, 32, 100, 300, (2, 64), (2, 45), ((2, 2), (32, 2)), (2, (8, 4, 3)), (1, (5, 7, 2)), (2, (64, 2))]
+LAUNCHES = [
+    *(7, 32, 100, 256, 300, (2, 64), (2, 45), ((2, 2), (32, 2)), (2, (64, 2))),
+    *((2, (8, 4, 3)), (1, (5, 7, 2)), ((2, 2), (16, 4)), (3, (4, 4, 4))),
+]
 MOST_THREADS = 300
 
 

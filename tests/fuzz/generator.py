@@ -19,6 +19,7 @@ POSITIONS = [
     "(simt.block_idx().x * simt.block_dim().x + simt.thread_idx().x)",
 ]
 BLOCK_WIDE = ["n", "simt.block_idx().x", "simt.block_idx().y", "simt.block_dim().x", "simt.grid_dim().x"]
+DIVISORS = ["simt.block_dim().x", "(n + 1)", "(n + 30)", "(2 * n - 61)"]
 
 
 class Generator:
@@ -68,9 +69,13 @@ class Generator:
             lambda: f"({inner} {self.pick(*'++--*')} {self.uniform()})",
             lambda: f"({self.uniform()} {self.pick(*'+-*')} {inner})",
             lambda: f"({inner} {self.pick(*'+-')} {self.affine(size - 1)})",
-            lambda: f"({inner} {self.pick('//', '%')} {self.pick(2, 3, 16, 32, 64, 96, -32, 'simt.block_dim().x')})",
+            lambda: f"({inner} {self.pick('//', '%')} {self.pick(2, 3, 4, 16, 32, 64, 96, -32, *DIVISORS)})",
+            lambda: f"{self.pick('min', 'max')}({inner}, {self.uniform()})",
+            lambda: (
+                f"({inner} if {self.affine(size - 1)} {self.pick('<', '>=', '==')} {self.uniform()} else {self.uniform()})"
+            ),
             lambda: f"({inner} {self.pick('<<', '>>')} {self.pick(0, 1, 2, 4, 5, 6, 31, 33)})",
-            lambda: f"({inner} {self.pick(*'&&|^')} {self.constant()})",
+            lambda: f"({inner} {self.pick(*'&&|^')} {self.uniform()})",
             lambda: f"{self.pick(*WIDE_INTEGERS)}({inner})",
         )
 
@@ -82,6 +87,9 @@ class Generator:
             lambda: f"np.int64({self.affine()}) % {size}",
             lambda: f"min(max(np.int64({self.affine()}), 0), {size - 1})",
             lambda: f"{self.random.randrange(size)}",
+            lambda: (
+                f"{self.pick('', '2 * ', '3 * ')}{self.pick(*POSITIONS)} {self.pick('%', '&', '//')} {self.pick(4, 8, 15, 31)}"
+            ),
             lambda: self.pick("simt.lane_id()", "31 - simt.lane_id()") if size >= 32 else "0",
         )
 
@@ -201,7 +209,9 @@ class Generator:
     def block(self, most=4):
         for _ in range(self.random.randint(1, most)):
             simple = (self.assign, self.assign, self.assign, self.output, self.memory, self.barrier, self.leave)
-            self.pick(*simple, *((self.branch, self.branch, self.loop, self.guarded) if self.depth < 4 else ()))
+            self.pick(
+                *simple, *((self.branch, self.branch, self.loop, self.guarded, self.idiom) if self.depth < 4 else ())
+            )
 
     def assign(self):
         names, value, dtypes = self.pick(*[(self.ints, self.integer, INTEGERS)] * 2, (self.floats, self.real, FLOATS))
@@ -241,6 +251,38 @@ class Generator:
             self.emit(f"{self.pick(*(self.floats if INPUTS[array] in FLOATS else self.ints))} += {array}[{index}]")
             if self.chance(0.4):
                 self.emit(f"{array}[{index}] = {self.integer(1)}")
+
+    def idiom(self):
+        """What the optimiser looks for: butterflies, shuffles steered by a loop, and walks over segments."""
+        name, counter, kind = self.name("w"), self.name("k"), self.random.randrange(3)
+        is_real = self.chance(0.5)
+        self.emit(f"{name} = {self.real(1) if is_real else f'{self.pick(*WIDE_INTEGERS)}({self.integer(1)})'}")
+        combine = self.pick("{} + {}", "{1} * {0}", "simt.min({}, {})", "simt.max({1}, {0})", "{} - {}")
+        if kind == 0:
+            for mask in self.random.sample([1, 2, 4, 8, 16, 16, 3], self.random.randint(1, 6)):
+                self.emit(
+                    f"{name} = {combine.format(name, f'simt.warp_shfl_xor({name}, {mask}, {self.pick(32, 32, 8)})')}"
+                )
+        elif kind == 1:
+            first, test, step = self.pick((16, "> 0", "//= 2"), (1, "< 32", "*= 2"), (5, "!= 0", "-= 1"))
+            self.emit(f"{counter} = {first}")
+            with self.nested(f"while {counter} {test}:", loop=True):
+                shuffle = f"simt.warp_shfl{self.pick('', '_up', '_down', '_xor')}({name}, {counter})"
+                self.emit(f"{name} = {combine.format(name, shuffle)}")
+                self.emit(f"{counter} {step}")
+                if self.chance(0.3):
+                    self.leave()
+        else:
+            self.emit(f"{counter} = {self.load(['np.uint8', 'np.int8'])} & {self.pick(127, 127, 255)}")
+            with self.nested(
+                f"for j in range({counter}, {counter} + ({self.load(['np.int32'])} & {self.pick(7, 63)})):"
+            ):
+                self.emit(
+                    f"{name} += in_{'float32' if is_real else 'int32'}[j] * in_int16[{self.pick('j', 'in_uint8[j]')}]"
+                )
+                if self.chance(0.3):
+                    self.emit(f"if {name} > 50: break")
+        self.emit(f"{self.pick(*(self.floats if is_real else self.ints))} += {name}")
 
     def barrier(self):
         self.emit("simt.syncthreads()" if self.whole_block or self.chance(0.02) else "pass")
