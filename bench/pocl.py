@@ -59,19 +59,20 @@ class Build:
     def __init__(self, work: Workload, body: str) -> None:
         import pyopencl as cl
 
-        self.work, context = work, queue().context
+        self.work, self.text, context = work, source(work, body), queue().context
         self.arguments = [
             cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=each.view(np.uint8))
             if isinstance(each, np.ndarray)
             else (np.int32 if isinstance(each, int) else np.float32)(each)
             for each in work.arguments
         ]
-        self.program = cl.Program(context, source(work, body))
 
     def compiled(self, grid: tuple[int, ...] | None = None) -> Callable[[], None]:
+        import pyopencl as cl
+
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            entry, block = self.program.build().entry, self.work.block
+            entry, block = cl.Program(queue().context, self.text).build().entry, self.work.block
         threads = tuple(np.multiply(grid or self.work.grid, block).tolist())
         return lambda: entry(queue(), threads, block, *self.arguments).wait()
 

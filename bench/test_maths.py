@@ -1,5 +1,7 @@
 """Elementwise float32 maths on one core, beside NumPy's loops (SciPy's for the error functions)."""
 
+import functools
+
 import numpy as np
 import pytest
 import scipy.special
@@ -18,7 +20,7 @@ def operands(name):
 
 
 @pytest.mark.parametrize("name", PEERS)
-def test_simtjit(benchmark, name):
+def test_maths(race, name):
     function, arity = getattr(simt, name), PEERS[name].nin
 
     @simtjit.kernel
@@ -27,15 +29,7 @@ def test_simtjit(benchmark, name):
         out[i] = function(*(x[i], y[i])[:arity])
 
     inputs, out = operands(name)
-    benchmark.group = name
-    with simtjit.options(workers=1):
-        apply[SIZE](inputs[0], inputs[-1], out)
-        np.testing.assert_allclose(out, PEERS[name](*inputs), rtol=1e-6)
-        benchmark(apply[SIZE], inputs[0], inputs[-1], out)
-
-
-@pytest.mark.parametrize("name", PEERS)
-def test_peer(benchmark, name):
-    inputs, out = operands(name)
-    benchmark.group = name
-    benchmark(PEERS[name], *inputs, out=out)
+    launch = functools.partial(apply[SIZE], inputs[0], inputs[-1], out)
+    launch()
+    np.testing.assert_allclose(out, PEERS[name](*inputs), rtol=1e-6)
+    race("Maths", launch, {"NumPy or SciPy": functools.partial(PEERS[name], *inputs, out=out)})

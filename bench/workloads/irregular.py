@@ -138,7 +138,8 @@ def binary_search() -> Workload:
         out[:] = np.searchsorted(edges, x, "right")
 
     opencl = """float v = x[GID]; int low = 0, high = count;
-        while (low < high) { int middle = (low + high) / 2; if (edges[middle] <= v) low = middle + 1; else high = middle; }
+        while (low < high) {
+            int middle = (low + high) / 2; if (edges[middle] <= v) low = middle + 1; else high = middle; }
         out[GID] = low;"""
     n = SIZE // 8
     arguments = [np.sort(uniform(1000, 1)), 1000, uniform(n), np.zeros(n, np.int32)]

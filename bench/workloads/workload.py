@@ -44,10 +44,12 @@ class Workload:
     def fresh_arguments(self) -> list[Any]:
         return [each.copy() if isinstance(each, np.ndarray) else each for each in self.arguments]
 
-    def check(self, actual: np.ndarray) -> None:
+    def check(self, actual: np.ndarray, part: Any = ...) -> None:
         arguments = self.fresh_arguments()
         self.compiled_loop(*arguments)
-        np.testing.assert_allclose(actual.astype(np.float64), arguments[-1].astype(np.float64), self.tolerance)
+        np.testing.assert_allclose(
+            actual[part].astype(np.float64), arguments[-1][part].astype(np.float64), self.tolerance
+        )
 
 
 def workload(make: Callable[[], Workload]) -> Callable[[], Workload]:

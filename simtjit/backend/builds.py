@@ -24,10 +24,7 @@ from simtjit.ir.launch import BARRIER_SKIPPED, BARRIERS_DIFFER, DEADLOCKED, TIME
 from simtjit.ir.nodes import Program
 from simtjit.passes.pipeline import Versions, optimise
 from simtjit.passes.versions import Ordinary
-from simtjit.settings import setting
 from simtjit.vector.code import Unit
-
-MEBIBYTE = 1 << 20
 
 
 class Recipe(NamedTuple):
@@ -50,7 +47,7 @@ _headers: dict[str, dict[str, Any]] = {}  # of what is loaded, by key
 def build(program: Program, recipe: Recipe) -> Build:
     fingerprint = Fingerprint(program)
     key = _key(fingerprint, recipe)
-    symbol, folder = f"simtjit_{key[:32]}", setting("cache_dir") or disk_cache.default_folder()
+    symbol, folder = f"simtjit_{key[:32]}", disk_cache.folder()
     stored = disk_cache.read(folder, key)
     with llvm_lock:
         if stored is not None and key not in _headers:
@@ -61,7 +58,7 @@ def build(program: Program, recipe: Recipe) -> Build:
                 _compile(symbol, lowered.unit)
             _headers[key] = _described(lowered.layout, fingerprint)
     if stored is None:
-        disk_cache.write(folder, key, _stored(symbol, _headers[key]), int(setting("cache_size") * MEBIBYTE))
+        disk_cache.write(folder, key, _stored(symbol, _headers[key]))
     return Build(symbol, _layout(_headers[key], fingerprint))
 
 
@@ -93,7 +90,7 @@ def _numba_version() -> str:
     """Read it from the package's files: importing numba takes longer than all the rest of a warm start."""
     spec = importlib.util.find_spec("numba")
     try:
-        with open(os.path.join(os.path.dirname(spec and spec.origin or ""), "_version.py"), "rb") as file:
+        with open(os.path.join(os.path.dirname((spec and spec.origin) or ""), "_version.py"), "rb") as file:
             return hashlib.sha256(file.read()).hexdigest()
     except OSError:
         return str(importlib.import_module("numba").__version__)

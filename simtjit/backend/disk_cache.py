@@ -15,9 +15,10 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from simtjit.settings import IMPORTED_AT
+from simtjit.settings import IMPORTED_AT, setting
 
 _OWN_FILE = re.compile(r"[0-9a-f]{64}\.simtjit(\.[0-9a-f]+\.tmp)?")
+MEBIBYTE = 1 << 20
 _CHECKSUM_BYTES = 32
 _PACKAGE = Path(__file__).parents[1]
 _room: dict[tuple[str, int], int] = {}  # for each folder and cap, the bytes that this process may add before it looks
@@ -29,7 +30,11 @@ class Entry(NamedTuple):
     path: str
 
 
-def default_folder() -> str:
+def folder() -> str:
+    return setting("cache_dir") or _default_folder()
+
+
+def _default_folder() -> str:
     if sys.platform == "win32":
         home = os.environ.get("LOCALAPPDATA") or "~"
     elif sys.platform == "darwin":
@@ -85,7 +90,8 @@ def read(folder: str, key: str) -> bytes | None:
     return stored[_CHECKSUM_BYTES:]
 
 
-def write(folder: str, key: str, content: bytes, cap: int) -> None:
+def write(folder: str, key: str, content: bytes) -> None:
+    cap = int(setting("cache_size") * MEBIBYTE)
     temporary, stored = f"{_path(folder, key)}.{os.urandom(8).hex()}.tmp", _checksum(key, content) + content
     try:
         if len(stored) > cap or own_version() is None or _was_edited():

@@ -69,7 +69,7 @@ class Record:
         self.address = ctypes.addressof(words)
         words[abi.BLOCK_LIMIT], words[abi.CLAIM], words[abi.WINDOW] = grid.block_count, claim, launch.window
         words[abi.THREAD_INDICES], words[abi.BLOCK_FUNCTION] = indices_address, compiled.block_function
-        words[abi.FRAME_SIZE], words[abi.PARAMETERS :] = compiled.layout.frame_size // 8, launch.words
+        words[abi.FRAME_SIZE], words[abi.PARAMETERS :] = compiled.layout.frame_size // 8, list(launch.words)
         for name, size in grid.facts().items():
             words[abi.GEOMETRY[name]] = size
         if launch.seed is not None:

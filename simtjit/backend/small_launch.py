@@ -1,7 +1,7 @@
 """A built-in function that checks a launch's arguments and, if it is short, runs it, with no Python in between.
 
-It follows a *plan*, an array of words that `simtjit.backend.plans` makes from an earlier launch with the same types. Whatever
-differs from the plan makes it give up before anything has run.
+It follows a *plan*, an array of words that `simtjit.backend.plans` makes from an earlier launch with the same types.
+Whatever differs from the plan makes it give up before anything has run.
 """
 
 from __future__ import annotations

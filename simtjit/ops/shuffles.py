@@ -160,7 +160,7 @@ class ShuffleXor(Shuffle):
 
 @register("butterfly")
 class Butterfly(Op):
-    """For each of `masks` in turn, combine the value with that of the lane `lane_id() ^ mask`. The optimiser makes it."""
+    """For each of `masks` in turn, combine the value with that of the lane `lane_id() ^ mask`."""
 
     visibility, effect, cost = Visibility.INTERNAL, Effect.OBSERVES, 15
 

@@ -44,7 +44,8 @@ class _Fuser(Rewriter):
         return mask if mask in LANE_STEPS and width is not None and mask < width <= WARP_SIZE else None
 
     def _step(self, node: Apply, value: Value, mask: int) -> Value | None:
-        masks, earlier = (mask,), self.definitions.get(value)
+        masks: tuple[int, ...] = (mask,)
+        earlier = self.definitions.get(value)
         if earlier and earlier.attrs.get("combiner") == node.op and mask not in earlier.attrs["masks"]:
             value, masks = earlier.operands[0], (*earlier.attrs["masks"], mask)
         fused = Apply("butterfly", (value,), node.result, {"combiner": node.op, "masks": masks}, node.position)

@@ -27,7 +27,7 @@ class _Hoister(Rewriter):
     def apply(self, node: Apply, operands: Sequence[Value]) -> Value | None:
         if self.outside is None or not self.per_warp.isdisjoint(node.operands) or not _is_the_same_for_all(node):
             return super().apply(node, operands)
-        self.per_warp.discard(node.result)  # type: ignore[arg-type]
+        self.per_warp.discard(node.result)
         with self.builder.inside(self.outside):
             return super().apply(node, operands)
 

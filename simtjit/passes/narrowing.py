@@ -40,7 +40,7 @@ class _Narrower(Rewriter):
 
     def _needed_whole(self) -> set[Value]:
         """Return the values whose high half is read, and cannot be had by widening the low half."""
-        sources, roots = data_sources(self.program.root), []
+        sources, roots = data_sources(self.program.root), list[Value]()
         for node in applies(self.program.root):
             if node.result is not None and not self._passes_low_bits_on(node):
                 del sources[node.result]

@@ -118,7 +118,7 @@ class Ranges:
                 yield from self._relations(node.operands[taken], holds, depth - 1)
 
     def _loop(self, loop: Loop) -> None:
-        """Guess that the carried integers stay small, or within the span of their first values, and keep the guesses that hold."""
+        """Guess that the carried integers stay small, and keep the guesses that hold."""
         self._bound_counters(loop)
         firsts = {a: self._current(b) for a, b in zip(loop.values, loop.initial, strict=True) if a.dtype.integer}
         for place, value in enumerate(loop.values):

@@ -38,8 +38,11 @@ class Inspection:
         versions, lowered = optimise_and_lower(compiled.program, compiled.recipe, "kernel")
         assignments = translation.variables.items()
         variables = (Variable(place.function, place.lineno, name, _dtype(item)) for (place, name), item in assignments)
-        programs, llvm = (translation.program, versions.usual or versions.general), str(lowered.unit.module)
-        return Inspection(list(dict.fromkeys(variables)), *map(to_text, programs), llvm, assembly(llvm))
+        texts, llvm = (
+            (to_text(translation.program), to_text(versions.usual or versions.general)),
+            str(lowered.unit.module),
+        )
+        return Inspection(list(dict.fromkeys(variables)), *texts, llvm, assembly(llvm))
 
     def __repr__(self) -> str:
         table = "\n".join(f"{each.function}, line {each.lineno}: {each.name}: {each.dtype}" for each in self.variables)

@@ -125,7 +125,7 @@ class Kernel(Marked):
             return None
         places = itertools.accumulate((len(each.words) for each in arguments), initial=0)
         plan = specialisation.plan(compiled, launch, list(zip(args, places, strict=False)))
-        return plan and Shortcut(token, specialisation.translation.outside.is_unchanged, plan)
+        return None if plan is None else Shortcut(token, specialisation.translation.outside.is_unchanged, plan)
 
     def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any], choice: Choice) -> list[Argument]:
         if kwargs or len(args) != len(self._names) or not self._all_positional:

@@ -1,8 +1,8 @@
 """Loads and stores of a whole warp.
 
-An access at a ramp with constant steps is a few vector moves in line; the rest goes to shared routines. In the arguments,
-inactive lanes touch nothing beyond the active ones, since their offsets were never checked, and a store touches no byte
-between its lanes, since other blocks may own those.
+An access at a ramp with constant steps is a few vector moves in line; the rest goes to shared routines.
+In the arguments, inactive lanes touch nothing beyond the active ones, since their offsets were never checked; and a
+store touches no byte between its lanes, since other blocks may own those.
 """
 
 from __future__ import annotations

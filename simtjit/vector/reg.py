@@ -82,10 +82,10 @@ class Reg:
         return self._binary(other, "sdiv", "udiv", "fdiv")
 
     def _bitwise(self, other: Operand, name: str) -> Reg:
-        if self.dtype is BOOL and isinstance(other, Reg) and WARP_SIZE in (self.lanes, other.lanes):
-            # LLVM would spread a mask over a vector, one bit at a time.
-            if any(isinstance(each, MaskedLanes) or not each.lanes for each in (self, other)):
-                return self.ballot()._binary(other.ballot(), name).as_lanes()
+        other = self.like(other)
+        has_a_mask = any(isinstance(each, MaskedLanes) or not each.lanes for each in (self, other))
+        if self.dtype is BOOL and has_a_mask and WARP_SIZE in (self.lanes, other.lanes):
+            return self.ballot()._binary(other.ballot(), name).as_lanes()
         return self._binary(other, name)
 
     def __and__(self, other: Operand) -> Reg:

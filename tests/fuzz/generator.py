@@ -71,9 +71,7 @@ class Generator:
             lambda: f"({inner} {self.pick(*'+-')} {self.affine(size - 1)})",
             lambda: f"({inner} {self.pick('//', '%')} {self.pick(2, 3, 4, 16, 32, 64, 96, -32, *DIVISORS)})",
             lambda: f"{self.pick('min', 'max')}({inner}, {self.uniform()})",
-            lambda: (
-                f"({inner} if {self.affine(size - 1)} {self.pick('<', '>=', '==')} {self.uniform()} else {self.uniform()})"
-            ),
+            lambda: f"({inner} if {self.affine(size - 1)} {self.pick('<', '>=', '==')} {self.uniform()} else n)",
             lambda: f"({inner} {self.pick('<<', '>>')} {self.pick(0, 1, 2, 4, 5, 6, 31, 33)})",
             lambda: f"({inner} {self.pick(*'&&|^')} {self.uniform()})",
             lambda: f"{self.pick(*WIDE_INTEGERS)}({inner})",
@@ -87,9 +85,7 @@ class Generator:
             lambda: f"np.int64({self.affine()}) % {size}",
             lambda: f"min(max(np.int64({self.affine()}), 0), {size - 1})",
             lambda: f"{self.random.randrange(size)}",
-            lambda: (
-                f"{self.pick('', '2 * ', '3 * ')}{self.pick(*POSITIONS)} {self.pick('%', '&', '//')} {self.pick(4, 8, 15, 31)}"
-            ),
+            lambda: f"{self.pick(1, 2, 3)} * {self.pick(*POSITIONS)} {self.pick('% 8', '& 15', '// 4', '% 31')}",
             lambda: self.pick("simt.lane_id()", "31 - simt.lane_id()") if size >= 32 else "0",
         )
 
