@@ -2,29 +2,28 @@
 
 import simtjit.language as pl
 
-simt = pl.simt
-Ints = pl.Tensor[[pl.DYNAMIC], pl.DT_INT32]
-Matrix = pl.Tensor[[pl.DYNAMIC, pl.DYNAMIC], pl.DT_FP32]
+Ints = pl.Tensor[[pl.STATIC], pl.DT_INT32]
+Matrix = pl.Tensor[[pl.STATIC, pl.STATIC], pl.DT_FP32]
 entry = pl.vector_function(mode="simt", max_threads=1024)
 helper = pl.vector_function(mode="simt")
 
 
 @helper
 def thread_number():
-    return simt.block_idx().x * simt.block_dim().x + simt.thread_idx().x
+    return pl.simt.block_idx().x * pl.simt.block_dim().x + pl.simt.thread_idx().x
 
 
 @helper
 def warp_sum(v):
     for step in pl.range(5):
-        v = v + simt.warp_shfl_xor(v, simt.cast(16 >> step, pl.DT_INT32))
+        v = v + pl.simt.warp_shfl_xor(v, pl.simt.cast(16 >> step, pl.DT_INT32))
     return v
 
 
 @helper
 def warp_max(v):
     for step in pl.range(5):
-        v = simt.max(v, simt.warp_shfl_xor(v, simt.cast(16 >> step, pl.DT_INT32)))
+        v = pl.simt.max(v, pl.simt.warp_shfl_xor(v, pl.simt.cast(16 >> step, pl.DT_INT32)))
     return v
 
 
@@ -45,8 +44,8 @@ def warp_prefix_sum(x, out):
     i = thread_number()
     v = x[i]
     for step in pl.range(5):
-        earlier = simt.warp_shfl_up(v, simt.cast(1 << step, pl.DT_UINT32))
-        if simt.lane_id() >= 1 << step:
+        earlier = pl.simt.warp_shfl_up(v, pl.simt.cast(1 << step, pl.DT_UINT32))
+        if pl.simt.lane_id() >= 1 << step:
             v = v + earlier
     out[i] = v
 
@@ -54,7 +53,7 @@ def warp_prefix_sum(x, out):
 @entry
 def lane_lookup(x, picks, out):
     i = thread_number()
-    out[i] = simt.warp_shfl(x[i], picks[i])
+    out[i] = pl.simt.warp_shfl(x[i], picks[i])
 
 
 @entry
@@ -69,17 +68,17 @@ def julia_set(side, out):
 
 @entry
 def softmax_of_row(x, out, row, partial):
-    t, lane = simt.linear_thread_idx(), simt.lane_id()
+    t, lane = pl.simt.linear_thread_idx(), pl.simt.lane_id()
     logit = x[row, t]
     top = warp_max(logit)
     if lane == 0:
         partial[0, t // 32] = top
-    simt.syncthreads()
-    weight = simt.exp(logit - warp_max(partial[0, lane]))
+    pl.simt.syncthreads()
+    weight = pl.simt.exp(logit - warp_max(partial[0, lane]))
     total = warp_sum(weight)
     if lane == 0:
         partial[1, t // 32] = total
-    simt.syncthreads()
+    pl.simt.syncthreads()
     out[row, t] = weight / warp_sum(partial[1, lane])
 
 
@@ -93,15 +92,15 @@ def row_softmax(x: Matrix, out: Matrix):
 
 @entry
 def matmul_tile(a, b, n, out, tile, a_tile, b_tile):
-    tx, ty = simt.thread_idx().x, simt.thread_idx().y
+    tx, ty = pl.simt.thread_idx().x, pl.simt.thread_idx().y
     column, row, total = tile % (n // 32) * 32 + tx, tile // (n // 32) * 32 + ty, 0.0
     for depth in pl.range(0, n, 32):
         a_tile[ty, tx] = a[row, depth + tx]
         b_tile[ty, tx] = b[depth + ty, column]
-        simt.syncthreads()
+        pl.simt.syncthreads()
         for k in pl.range(32):
             total = total + a_tile[ty, k] * b_tile[k, tx]
-        simt.syncthreads()
+        pl.simt.syncthreads()
     out[row, column] = total
 
 
@@ -116,18 +115,18 @@ def matmul_32x32(a: Matrix, b: Matrix, n: pl.DT_INT64, out: Matrix):
 
 @entry
 def count_pixels(pixels, out, start, bins):
-    t, one = simt.linear_thread_idx(), simt.cast(1, pl.DT_INT32)
+    t, one = pl.simt.linear_thread_idx(), pl.simt.cast(1, pl.DT_INT32)
     if t < 256:
         bins[0, t] = 0
-    simt.syncthreads()
-    simt.atomic_add(bins, [0, pixels[start + t]], one)
-    simt.syncthreads()
+    pl.simt.syncthreads()
+    pl.simt.atomic_add(bins, [0, pixels[start + t]], one)
+    pl.simt.syncthreads()
     if t < 256:
-        simt.atomic_add(out, [t], bins[0, t])
+        pl.simt.atomic_add(out, [t], bins[0, t])
 
 
 @pl.jit()
-def shared_histogram(pixels: pl.Tensor[[pl.DYNAMIC], pl.DT_UINT8], out: Ints):
+def shared_histogram(pixels: pl.Tensor[[pl.STATIC], pl.DT_UINT8], out: Ints):
     bins = pl.make_tile(pl.TileType(shape=[1, 256], dtype=pl.DT_INT32), addr=0)
     with pl.section_vector():
         for start in pl.range(1024 * pl.get_block_idx(), pixels.shape[0], 1024 * pl.get_block_num()):

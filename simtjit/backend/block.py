@@ -13,7 +13,7 @@ from simtjit.backend.polling import Polling
 from simtjit.dtypes import BOOL, INT64, UINT8, UINT32, UINT64
 from simtjit.errors import Position
 from simtjit.ir.launch import MAX_PRINTED_WORDS
-from simtjit.ir.nodes import Apply, Memory, Program, Space, Value, applies, memories_of
+from simtjit.ir.nodes import Apply, Constant, Memory, Program, Space, Value, applies, memories_of
 from simtjit.passes.uniformity import Uniformity
 from simtjit.vector.code import POINTER, WORD, Code, Pointer, Unit
 from simtjit.vector.reg import Reg
@@ -39,6 +39,8 @@ class BlockFunction:
         self.uniformity, self.polling, self.seeded = uniformity, Polling(program), seeded
         self.parks = any(node.op == "yield" for node in applies(program.root))
         self.expected = {node.result for node in applies(program.root) if node.op == "expect"}
+        lane_reads = (node.operands for node in applies(program.root) if node.op == "read_lane")
+        self.read_by_lane = {value for value, lane in lane_reads if not isinstance(lane, Constant)}
         self.sites, self.barriers = reports
         self.geometry = self._read_geometry()
         self.thread_indices = (self.launch + abi.THREAD_INDICES).load_address(UINT32)

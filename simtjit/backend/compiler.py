@@ -34,8 +34,9 @@ if hasattr(os, "register_at_fork"):  # a child must not inherit numba's lock fro
 class _Library(codegen.CPUCodeLibrary):
     """Optimises a module and leaves it unloaded: `simtjit.backend.loader` loads new and cached code alike."""
 
-    def _optimize_functions(self, module: Any) -> None:
+    def add_llvm_module(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
+        self._final_module = module
 
     def _optimize_final_module(self) -> None:
         manager = llvm.create_new_module_pass_manager()

@@ -16,16 +16,16 @@ from simtjit.backend import abi
 from simtjit.backend.block import BlockFunction
 from simtjit.backend.frame import FrameCell
 from simtjit.backend.liveness import Liveness
-from simtjit.dtypes import INT64, UINT32, WARP_SIZE, DType
+from simtjit.dtypes import BOOL, INT64, UINT32, WARP_SIZE, DType
 from simtjit.errors import Position
 from simtjit.ir.launch import TIMED_OUT
 from simtjit.ir.nodes import Apply, Block, Constant, If, Jump, Loop, Memory, Node, Region, Target, Threads, Value, walk
 from simtjit.ops import OPS
-from simtjit.vector.code import Cell, Pointer
+from simtjit.vector.code import Cell, Indexable, Pointer
 from simtjit.vector.reg import Reg
 
 Held = Reg | Cell | FrameCell
-MAX_UNROLLED_TRIPS, MAX_UNROLLED_NODES = 32, 640
+MAX_UNROLLED_TRIPS, MAX_UNROLLED_NODES, MAX_COPIES = 32, 40, 4
 
 
 @dataclass
@@ -66,6 +66,8 @@ class ControlFlow:
             self.values[value] = self.liveness.recomputed[value]
         elif self.liveness.survives(value):
             self.values[value] = self.keep(self.for_frame(reg, self.mask), lasting=True)
+        elif value in self.function.read_by_lane and type(reg) is Reg and reg.lanes and reg.dtype is not BOOL:
+            self.values[value] = Indexable(reg)
         else:
             self.values[value] = reg
 
@@ -258,7 +260,7 @@ class ControlFlow:
         if loop in self.function.polling.polled:
             with code.when(self.function.is_cancelled(), likely=False):
                 self.stop(loop.position, TIMED_OUT, staying)
-        code.loop_back(head, unroll=_is_worth_unrolling(loop))
+        code.loop_back(head, unroll=min(loop.max_trips or 1, MAX_COPIES) if _is_worth_unrolling(loop) else 1)
 
 
 def _is_worth_unrolling(loop: Loop) -> bool:
@@ -267,7 +269,7 @@ def _is_worth_unrolling(loop: Loop) -> bool:
     nodes = list(walk(loop))
     is_straight = sum(isinstance(node, (If, Loop)) for node in nodes) == 2
     is_light = all(OPS[node.op].cost < 10 and "kind" not in node.attrs for node in nodes if isinstance(node, Apply))
-    return is_straight and is_light and loop.max_trips * len(nodes) <= MAX_UNROLLED_NODES
+    return is_straight and is_light and len(nodes) <= MAX_UNROLLED_NODES
 
 
 def _get(held: Held) -> Reg:

@@ -57,5 +57,5 @@ def padded_count(count: int) -> int:
 
 def fill_with_poison(code: Code, start: Pointer, count: int) -> None:
     poison = code.poison(start.dtype).spread()
-    with code.count(padded_count(count), WARP_SIZE, unroll=count <= 4 * WARP_SIZE) as index:
+    with code.count(padded_count(count), WARP_SIZE) as index:
         (start + index).store(poison)

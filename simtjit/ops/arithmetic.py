@@ -197,7 +197,7 @@ class IntegerPower(Operator):
         code, lanes = emit.code, max(base.lanes, exponent.lanes)
         total, square = code.cell(node.dtype, lanes, 1), code.cell(node.dtype, base.lanes, base)
         remaining = code.cell(exponent.bits().dtype, exponent.lanes, exponent.bits())
-        with code.loop(unroll=exponent.known is not None) as done:
+        with code.loop(unroll=exponent.known.bit_length() + 1 if exponent.known else 1) as done:
             bits = remaining.get()
             code.leave_if(bits.ne(0).ballot().eq(0), done)
             total.set((bits & 1).ne(0).select(total.get() * square.get(), total.get()))

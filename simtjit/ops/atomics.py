@@ -160,7 +160,7 @@ def _for_active_lanes(emit: Emitter, update: Callable[[Reg], None]) -> None:
             update(lane)
 
     def every_lane() -> None:
-        with emit.code.count(WARP_SIZE, RUN) as start, emit.code.count(RUN, unroll=True) as lane:
+        with emit.code.count(WARP_SIZE, RUN) as start, emit.code.count(RUN, unroll=RUN) as lane:
             update(start + lane)
 
     emit.code.choose_fast(is_full(emit.mask), every_lane, some_lanes)

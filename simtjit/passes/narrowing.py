@@ -89,6 +89,10 @@ class _Narrower(Rewriter):
             return super().apply(node, operands)
         if self._takes_index(node):
             return super().apply(node, [self._index(node, operands[0]), *operands[1:]])
+        if node.op == "read_lane" and (dtype := self._carrier(node.operands[0])) and operands[0] in self.narrow_forms:
+            return self.widened(
+                self.builder.apply(node.op, dtype, self.low_half(operands[0], dtype), operands[1]), node.dtype
+            )
         if node.op == "convert":
             return self._conversion(node, operands[0])
         if node.op in ("lt", "le") and [*map(self._never_wraps, filter(self._is_varying, node.operands))] == [True]:

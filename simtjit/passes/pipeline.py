@@ -59,9 +59,10 @@ def optimise(program: Program, disabled: Collection[str], ordinary: Ordinary) ->
 
 
 def _run_passes(program: Program, disabled: Collection[str]) -> Program:
+    results: dict[Callable[[Program], Program], Program] = {}
     for run, names in PASSES:
-        if names.isdisjoint(disabled):
-            program = run(program)
+        if names.isdisjoint(disabled) and results.get(run) is not program:  # a pass with no work returns its input
+            results[run] = program = run(program)
     verify(program)
     return program
 

@@ -10,10 +10,14 @@ MAX_COST = 16
 
 
 def branches_to_selects(program: Program) -> Program:
-    return _Selects(program).run()
+    selects = _Selects(program)
+    rewritten = selects.run()
+    return rewritten if selects.found_one else program
 
 
 class _Selects(Rewriter):
+    found_one = False
+
     def block(self, source: Block) -> None:
         super().block(source)
         copy, statements = self.targets[source], self.builder.region.statements
@@ -23,7 +27,7 @@ class _Selects(Rewriter):
         if not (_is_light(branch.then, copy) and _is_light(branch.otherwise, copy)):
             return
         statements[-1:] = copy.body.statements + branch.then.statements + branch.otherwise.statements
-        self.builder.position = branch.position
+        self.builder.position, self.found_one = branch.position, True
         chosen, otherwise = self.jumps[copy]
         for value, a, b in zip(source.values, chosen.operands, otherwise.operands, strict=True):
             self.values[value] = self.builder.select(branch.condition, a, b)

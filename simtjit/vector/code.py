@@ -128,6 +128,17 @@ class Cell:
         code.builder.store(stored.value, self.address.value, align=1)
 
 
+class Indexable(Reg):
+    """A vector with a copy on the stack. LLVM would make a new copy for each lane that is read at a run-time index."""
+
+    def __init__(self, vector: Reg) -> None:
+        super().__init__(vector.code, vector.value, vector.dtype)
+        self._copy = vector.code.cell(vector.dtype, vector.lanes, vector).address
+
+    def lane(self, index: Reg | int) -> Reg:
+        return (self._copy + index).load()
+
+
 class Code:
     def __init__(self, unit: Unit, name: str, result: ir.Type, parameters: Sequence[ir.Type]) -> None:
         self.unit = unit
@@ -247,7 +258,7 @@ class Code:
         return general() if self.is_cold else self.choose(condition, fast, general, likely=True)
 
     @contextmanager
-    def loop(self, unroll: bool = False) -> Iterator[ir.Block]:
+    def loop(self, unroll: int = 1) -> Iterator[ir.Block]:
         """Repeat the enclosed code until it branches to the label that this yields."""
         head, rest = self.label(), self.label()
         self.goto(head)
@@ -256,16 +267,18 @@ class Code:
         self.loop_back(head, unroll)
         self.at(rest)
 
-    def loop_back(self, head: ir.Block, unroll: bool) -> None:
+    def loop_back(self, head: ir.Block, unroll: int) -> None:
+        """`unroll` is the number of copies of the body to make."""
         back = self.builder.branch(head)
-        module, hint = self.unit.module, "full" if unroll and not self.is_cold else "disable"
+        module, copies = self.unit.module, 1 if self.is_cold else unroll
+        hint = ["llvm.loop.unroll.count", ir.IntType(32)(copies)] if copies > 1 else ["llvm.loop.unroll.disable"]
         identity = ir.MDValue(module, [], name=str(len(module.metadata)))
-        identity.operands = (identity, module.add_metadata([f"llvm.loop.unroll.{hint}"]))
+        identity.operands = (identity, module.add_metadata(hint))
         identity.__class__ = _LoopIdentity
         back.set_metadata("llvm.loop", identity)
 
     @contextmanager
-    def count(self, stop: Reg | int, step: int = 1, unroll: bool = False) -> Iterator[Reg]:
+    def count(self, stop: Reg | int, step: int = 1, unroll: int = 1) -> Iterator[Reg]:
         """Repeat the enclosed code for each INT64 in `range(0, stop, step)`."""
         counter = self.cell(INT64, initial=0)
         with self.loop(unroll) as rest:

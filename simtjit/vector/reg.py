@@ -252,10 +252,6 @@ class Reg:
         if not self.lanes:
             return self.select(self.code.constant(-1, UNSIGNED[WARP_SIZE]), 0)
         dtype = UNSIGNED[self.lanes]
-        if self.lanes > 8 and self.code.has("avx") and not self.code.has("avx512f"):
-            # Left to itself, LLVM packs the lanes into bytes first, which takes three times as long.
-            runs = [self.pick(range(at, at + 8)).ballot().to(dtype) << at for at in range(0, self.lanes, 8)]
-            return functools.reduce(Reg.__or__, runs)
         return Reg(self.code, self.code.builder.bitcast(self.value, llvm_type(dtype)), dtype)
 
     def any(self) -> Reg:
