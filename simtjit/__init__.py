@@ -5,19 +5,22 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from simtjit.errors import CompileError, Error, KernelFault, LaunchError, PortabilityWarning
+from simtjit.errors import CompileError, Error, HazardError, KernelFault, LaunchError, PortabilityWarning
 from simtjit.settings import options
 
 if TYPE_CHECKING:
     from simtjit import simt
+    from simtjit.debugger.tracing import trace
     from simtjit.host.imports import install
     from simtjit.runtime.decorators import kernel
     from simtjit.runtime.kernel import Kernel
+    from simtjit.sanitizer.report import sanitize
 
 __version__ = "0.1.0"
 __all__ = [
     "CompileError",
     "Error",
+    "HazardError",
     "Kernel",
     "KernelFault",
     "LaunchError",
@@ -25,11 +28,19 @@ __all__ = [
     "install",
     "kernel",
     "options",
+    "sanitize",
     "simt",
+    "trace",
 ]
 
 # Every pytest run imports this package for its plugin, so the compiler and NumPy load only on first use.
-_HOMES = {"install": "host.imports", "kernel": "runtime.decorators", "Kernel": "runtime.kernel"}
+_HOMES = {
+    "install": "host.imports",
+    "kernel": "runtime.decorators",
+    "Kernel": "runtime.kernel",
+    "sanitize": "sanitizer.report",
+    "trace": "debugger.tracing",
+}
 
 
 def __getattr__(name: str) -> Any:

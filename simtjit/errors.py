@@ -71,6 +71,13 @@ class KernelFault(Error):
     thread: int
 
 
+class HazardError(Error):
+    """The sanitizer found an error. `findings` has its warnings and notes too."""
+
+    __module__ = "simtjit"
+    findings: list[Any]
+
+
 class PortabilityWarning(UserWarning):
     """The kernel runs here, but may not on the chip."""
 

@@ -44,6 +44,14 @@ def _is_count(value: Any) -> bool:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) > 0
 
 
+def _is_place(value: Any) -> bool:
+    return _is_count(value) or (type(value) is int and value == 0)
+
+
+def _parse_switch(text: str) -> bool:
+    return ("0", "1", "false", "true", "no", "yes", "off", "on").index(text.lower()) % 2 == 1
+
+
 def _is_seed(value: Any) -> bool:
     return value is None or (isinstance(value, numbers.Integral) and not isinstance(value, bool))
 
@@ -78,6 +86,9 @@ OPTIONS = {
     "cores": Option("a positive integer", lambda: 56, _is_count, int, int),
     "cache_dir": Option("a path, or None", lambda: None, _is_folder, str, _absolute),
     "cache_size": Option("a number of MiB that is not negative", lambda: 512, _is_size, float),
+    "sanitize": Option("True or False (1 or 0)", lambda: False, lambda value: value in (0, 1), _parse_switch, bool),
+    "debug_block": Option("an integer that is not negative", lambda: 0, _is_place, int, int),
+    "debug_warp": Option("an integer that is not negative", lambda: 0, _is_place, int, int),
     "disable": Option(
         f"a collection of names from {OPTIMISATIONS}",
         frozenset,
@@ -90,6 +101,7 @@ OPTIONS = {
 _overrides: ContextVar[Mapping[str, Any]] = ContextVar("simtjit_options", default=MappingProxyType({}))
 
 
+_everywhere: Mapping[str, Any] = {}  # the tools that are on in every thread
 _RAW_VARIABLES = [os.environ.encodekey(f"SIMTJIT_{name.upper()}") for name in OPTIONS]
 
 
@@ -111,7 +123,7 @@ def setting(name: str) -> Any:
 def settings_token() -> object:
     """Return something that equals an earlier token only if every option is as it was."""
     try:  # the public way to read the environment costs more than a whole small launch
-        return _overrides.get(), *map(os.environ._data.get, _RAW_VARIABLES)  # type: ignore[attr-defined]
+        return _overrides.get(), _everywhere, *map(os.environ._data.get, _RAW_VARIABLES)  # type: ignore[attr-defined]
     except AttributeError:
         return object()
 
@@ -119,6 +131,24 @@ def settings_token() -> object:
 def options(**values: Any) -> AbstractContextManager[None]:
     """Set options for the launches that the current thread or task makes inside a `with` block."""
     return _overridden({name: _checked(name, value) for name, value in values.items()})
+
+
+def active_tool(name: str) -> Any:
+    return _overrides.get().get(name, _everywhere.get(name))
+
+
+def using_tool(name: str, tool: Any) -> AbstractContextManager[None]:
+    return _overridden({name: tool})
+
+
+@contextmanager
+def using_tool_everywhere(name: str, tool: Any) -> Iterator[None]:
+    global _everywhere
+    outer, _everywhere = _everywhere, {**_everywhere, name: tool}
+    try:
+        yield
+    finally:
+        _everywhere = outer
 
 
 @contextmanager

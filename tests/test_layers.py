@@ -8,6 +8,10 @@ LAYERS = [
     *(
         "passes",
         "backend",
+        "observing",
+        "sanitizer",
+        "profiler",
+        "debugger",
         "runtime",
         "simt",
         "strict_simt",

@@ -105,7 +105,7 @@ def _trap(site: Site) -> None:
 
 def _clock(site: Site) -> Scalar:
     builder, first = site.builder, constant(0, INT64)
-    counter = site.memory("clock", lambda: Memory("clock", Space.LOCAL, UINT64, 1))
+    counter = site.memory("clock", lambda: Memory("clock", Space.LOCAL, UINT64, 1, is_hidden=True))
     ticks = builder.binary("add", builder.apply("load", UINT64, first, memory=counter, volatile=False), 1)
     builder.effect("store", first, ticks, memory=counter, volatile=False)
     return Scalar.of(builder.binary("subtract", ticks, UINT64.poison))

@@ -10,7 +10,7 @@ import hashlib
 import importlib.util
 import json
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -46,7 +46,7 @@ _headers: dict[str, dict[str, Any]] = {}  # of what is loaded, by key
 
 def build(program: Program, recipe: Recipe) -> Build:
     fingerprint = Fingerprint(program)
-    key = _key(fingerprint, recipe)
+    key = _key(fingerprint.digest, (recipe.ordinary, sorted(recipe.disabled), recipe.seeded))
     symbol, folder = f"simtjit_{key[:32]}", disk_cache.folder()
     stored = disk_cache.read(folder, key)
     with llvm_lock:
@@ -60,6 +60,22 @@ def build(program: Program, recipe: Recipe) -> Build:
     if stored is None:
         disk_cache.write(folder, key, _stored(symbol, _headers[key]))
     return Build(symbol, _layout(_headers[key], fingerprint))
+
+
+def build_function(name: str, define: Callable[[], tuple[str, str]]) -> int:
+    """Return the address of a function of simtjit's own. `define` gives its LLVM module, and its name there."""
+    key, folder = _key(name, ()), disk_cache.folder()
+    symbol, stored = f"simtjit_{key[:32]}", disk_cache.read(folder, key)
+    with llvm_lock:
+        if stored is not None:
+            _load_stored(stored)
+        else:
+            from simtjit.backend import compiler
+
+            text, externals = compiler.exporting_only(*define(), symbol)
+            loader.load(Part(symbol, compiler.object_code(text), (), externals))
+            disk_cache.write(folder, key, _stored(symbol, {}))
+    return loader.address_of(symbol)
 
 
 @contextlib.contextmanager
@@ -79,10 +95,9 @@ def optimise_and_lower(program: Program, recipe: Recipe, symbol: str) -> tuple[V
     return versions, lower(versions, symbol, target().features, "uniformity" in recipe.disabled, recipe.seeded)
 
 
-def _key(fingerprint: Fingerprint, recipe: Recipe) -> str:
-    terms = recipe.ordinary, sorted(recipe.disabled), recipe.seeded
+def _key(content: str, terms: tuple[Any, ...]) -> str:
     versions = disk_cache.own_version(), _numba_version(), abi.OBJECT_HEAD
-    return hashlib.sha256(repr((fingerprint.digest, terms, target(), versions)).encode()).hexdigest()
+    return hashlib.sha256(repr((content, terms, target(), versions)).encode()).hexdigest()
 
 
 @functools.cache

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -13,8 +14,16 @@ from numba.core.compiler_lock import global_compiler_lock
 from simtjit.backend.target import llvm_lock, target
 
 # The code is vector code already, and simtjit's own passes have done the work that takes LLVM's pipelines longest.
-PASSES = ("sroa", "simplify_cfg", "instruction_combine", "loop_rotate", "loop_unroll", "new_gvn")
-LAST_PASSES = ("instruction_combine", "simplify_cfg")
+PASSES = (
+    "sroa",
+    "simplify_cfg",
+    "instruction_combine",
+    "loop_rotate",
+    "loop_unroll",
+    "new_gvn",
+    "instruction_combine",
+    "simplify_cfg",
+)
 
 
 def _acquire_locks() -> None:
@@ -39,10 +48,7 @@ class _Library(codegen.CPUCodeLibrary):
         self._final_module = module
 
     def _optimize_final_module(self) -> None:
-        manager = llvm.create_new_module_pass_manager()
-        for name in (*PASSES, *LAST_PASSES):
-            getattr(manager, f"add_{name}_pass")()
-        manager.run(self._final_module, self._codegen._pass_builder(opt=2, loop_vectorize=False, slp_vectorize=False))
+        _run_passes(self._final_module, PASSES)
 
     def _finalize_specific(self) -> None:
         pass
@@ -70,6 +76,13 @@ def _codegen() -> _Codegen:
     return _Codegen("simtjit")
 
 
+def _run_passes(module: Any, names: Sequence[str]) -> None:
+    manager = llvm.create_new_module_pass_manager()
+    for name in names:
+        getattr(manager, f"add_{name}_pass")()
+    manager.run(module, _codegen()._pass_builder(opt=2, loop_vectorize=False, slp_vectorize=False))
+
+
 def _optimised(text: str) -> Any:
     module = llvm.parse_assembly(text)
     module.triple = target().triple
@@ -78,6 +91,19 @@ def _optimised(text: str) -> Any:
     library.add_llvm_module(module)
     library.finalize()
     return library._final_module
+
+
+def exporting_only(text: str, name: str, symbol: str) -> tuple[str, tuple[str, ...]]:
+    """Cut a module down to one function, called `symbol`. Return it, and the library functions that it calls."""
+    with llvm_lock, global_compiler_lock:
+        module = llvm.parse_assembly(text)
+        for each in (*module.functions, *module.global_variables):
+            if not each.is_declaration and not each.name.startswith("llvm."):
+                each.linkage = "external" if each.name == name else "internal"
+        module.get_function(name).name = symbol
+        _run_passes(module, ["global_dead_code_eliminate"])
+        declared = (each.name for each in (*module.functions, *module.global_variables) if each.is_declaration)
+        return str(module), tuple(each for each in declared if not each.startswith("llvm."))
 
 
 def object_code(text: str) -> bytes:

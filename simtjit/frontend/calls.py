@@ -51,6 +51,8 @@ class Calls(Launches):
             self._print(node)
             return None
         args, kwargs = self.evaluate_all(node.args), self._keywords(node.keywords)
+        if callee is breakpoint:
+            return self._breakpoint(args, kwargs)
         if isinstance(callee, Form):
             quoted = [*node.args, *(each.value for each in node.keywords)][: callee.quotes_first]
             return self._call_form(callee, [*map(ast.unparse, quoted), *args], kwargs)
@@ -67,6 +69,15 @@ class Calls(Launches):
                 raise Refusal(InvalidArgument, f"a conversion to {dtype} takes one value")
             return OPS["cast"].call(self.site, args[0], dtype)
         return call_builtin(self.site, callee, args, kwargs)
+
+    def _breakpoint(self, args: list[Any], kwargs: Arguments) -> None:
+        if (
+            args
+            or not kwargs.keys() <= {"block", "warp"}
+            or not all(type(a) is int and a >= 0 for a in kwargs.values())
+        ):
+            raise Refusal(InvalidArgument, "`breakpoint` takes only the constants `block=` and `warp=` in a kernel")
+        self.builder.effect("breakpoint", block=kwargs.get("block"), warp=kwargs.get("warp"))
 
     def _print(self, node: ast.Call) -> None:
         text, options = Text(self.site), {"sep": " ", "end": "\n", "flush": False, **self._keywords(node.keywords)}

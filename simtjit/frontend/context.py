@@ -7,7 +7,7 @@ import difflib
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import Any
 
@@ -60,8 +60,8 @@ class NotYetTyped(Exception):
 
 
 class Context:
-    def __init__(self, site: Site, constants: Mapping[str, Any]) -> None:
-        self.constants = constants
+    def __init__(self, site: Site, constants: Mapping[str, Any], marks_statements: bool) -> None:
+        self.constants, self.marks_statements = constants, marks_statements
         self.site, self.builder = site, site.builder
         self.outside = Outside()
         self.frames: list[Frame] = []
@@ -119,6 +119,10 @@ class Context:
             item = Scalar.of(self.site.stored(item, self.frame.declared[name]))
         if isinstance(item, Scalar) and not item.value.name and not isinstance(item.value, Constant):
             item.value.name = name
+        elif isinstance(item, ArrayView) and item.tile is not None:
+            item = (
+                item if self.frame.is_library or not name.isidentifier() else replace(item, tile=(name, item.tile[1]))
+            )
         elif isinstance(item, ArrayView) and item.memory.space is not Space.GLOBAL:
             is_unnamed = item.memory.name == f"{item.memory.space.value}_array"
             item.memory.name = name if is_unnamed else item.memory.name

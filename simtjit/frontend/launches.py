@@ -48,7 +48,7 @@ class Launches(Inlining):
             self.run_body(arguments)
 
     def run_threads(self, function: Marked, arguments: Arguments, shape: tuple[int, int, int] | None) -> None:
-        self.site.has_grid = function.role is not Role.ENTRY
+        self.site.launches_entries = function.role is Role.ENTRY
         threads = Threads(self.builder.position, shape, function.max_threads)
         with self.builder.inside(threads.body):
             self.run_kernel(function, arguments, threads)

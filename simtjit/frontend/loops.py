@@ -158,6 +158,7 @@ class Loops(Statements):
                 self.assign(counter.target, Scalar.of(index))
             self._iteration(node.body, done)
             if builder.reachable:
+                self.mark(node)
                 builder.jump(loop, [] if counter is None else [builder.binary("add", index, counter.step)])
                 attempt.latch, attempt.carried = body, frame.bindings
         return attempt

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -52,22 +53,23 @@ def max_blocks(function: Marked) -> int:
 
 
 def translate(
-    function: Marked, types: Sequence[ArgumentType], constants: Mapping[str, Any], auto_mutex: bool
+    function: Marked, types: Sequence[ArgumentType], constants: Mapping[str, Any], auto_mutex: bool, marks: bool
 ) -> Translation:
-    """`constants` are names that every function in the kernel sees, before its globals."""
-    translation, site = _translate(function, types, constants, auto_mutex=auto_mutex)
+    """`constants` are names that every function in the kernel sees, before its globals. Tools need `marks`."""
+    attempt = functools.partial(_translate, function, types, constants, marks, auto_mutex=auto_mutex)
+    translation, site = attempt()
     buffer = site.memories.get("UB")
-    if buffer is not None and buffer.count > UB_BYTES_WITH_SIMT and not site.has_grid:  # an entry was launched
-        translation, _ = _translate(function, types, constants, auto_mutex=auto_mutex, usable_ub=UB_BYTES_WITH_SIMT)
+    if buffer is not None and buffer.count > UB_BYTES_WITH_SIMT and site.launches_entries:
+        translation, _ = attempt(usable_ub=UB_BYTES_WITH_SIMT)
     return translation
 
 
 def _translate(
-    function: Marked, types: Sequence[ArgumentType], constants: Mapping[str, Any], **settings: Any
+    function: Marked, types: Sequence[ArgumentType], constants: Mapping[str, Any], marks: bool, **settings: Any
 ) -> tuple[Translation, Site]:
     root = Block()
     builder = Builder(root.body, function.position)
-    translator = Loops(Site(builder, function.strict, simt=False, **settings), constants)
+    translator = Loops(Site(builder, function.strict, simt=False, **settings), constants, marks)
     translator.site.run_on_pipe = translator.run_on_pipe
     parameters = _Parameters(builder, function.strict)
     arguments = {

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import ast
 import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from simtjit.dtypes import BOOL
 from simtjit.errors import Refusal
 from simtjit.frontend.calls import Calls, is_spelled_in_full
 from simtjit.frontend.context import NotYetTyped
-from simtjit.frontend.merge import Join
+from simtjit.frontend.merge import Join, Unusable
 from simtjit.frontend.vocabulary import VectorSection
-from simtjit.ir.nodes import Jump, Region, Threads, Value
+from simtjit.ir.nodes import Apply, Jump, Region, Threads, Value
+from simtjit.ops import OPS
 from simtjit.ops.checks import MAX_DETAILS
+from simtjit.ops.observation import Mark
 from simtjit.semantics import indexing, pairs
 from simtjit.semantics.formatting import Text
 from simtjit.semantics.values import ArrayView, Scalar, describe, dtype_of, is_scalar, named_dtype
@@ -25,12 +28,22 @@ class Statements(Calls):
         for statement in statements:
             if not self.builder.reachable:
                 break
+            if not (isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)):
+                self.mark(statement)
             try:
                 self.visit(statement)
             except NotYetTyped as pending:
                 if not self.frame.loop_names:
                     raise pending.error from None
                 self.frame.postponed = self.frame.postponed or pending.error
+
+    def mark(self, node: ast.stmt) -> None:
+        if self.marks_statements and not self.frame.is_library:
+            named = ((name, each.item) for name, each in self.frame.bindings.items() if name.isidentifier())
+            variables = {name: item for name, item in named if not isinstance(item, Unusable)}
+            values = tuple(dict.fromkeys(_values_in(tuple(variables.values()))))
+            attrs = {"variables": variables, "values": values}
+            self.builder.region.statements.append(Apply("statement", values, None, attrs, self.frame.position(node)))
 
     def new_join(self) -> Join:
         return Join(self.site, allows_unset=bool(self.frame.loops) and not self.site.strict)
@@ -182,5 +195,16 @@ class Statements(Calls):
         self.in_vector_section = outer
 
 
+def _values_in(item: Any) -> Iterator[Value]:
+    if isinstance(item, (Scalar, Value)):
+        yield item.value if isinstance(item, Scalar) else item
+    elif isinstance(item, ArrayView):
+        yield from _values_in((item.offset, *item.shape, *item.strides))
+    elif isinstance(item, tuple):
+        for each in item:
+            yield from _values_in(each)
+
+
 def _only_returns(region: Region) -> bool:
-    return not region.statements and isinstance(region.end, Jump) and isinstance(region.end.target, Threads)
+    is_empty = all(isinstance(each, Apply) and isinstance(OPS[each.op], Mark) for each in region.statements)
+    return is_empty and isinstance(region.end, Jump) and isinstance(region.end.target, Threads)

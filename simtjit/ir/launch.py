@@ -5,14 +5,14 @@ from __future__ import annotations
 import ctypes
 import math
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from simtjit.errors import Position
-from simtjit.ir.nodes import Memory, Program
+from simtjit.ir.nodes import Apply, Memory, Program
 
 Shape = tuple[int, int, int]
 
@@ -57,6 +57,7 @@ class Launch(NamedTuple):
     workers: int
     timeout: float | None
     seed: int | None
+    watcher: Callable[[Any, Apply], None] | None = None  # the reference engine calls it before each operation
 
     @property
     def window(self) -> int:

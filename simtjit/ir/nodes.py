@@ -75,6 +75,9 @@ class Memory:
     rank: int = 0
     is_flat: bool = False  # an argument whose length counts, and not its shape or strides
     is_dense: bool = False  # an argument whose offsets are all below its length
+    shape: tuple[int, ...] = ()  # of a declared array
+    tiles: tuple[tuple[int, int], ...] = ()  # in the Unified Buffer, each Tile's first byte and length
+    is_hidden: bool = False  # simtjit's own state, which the chip would keep in registers
     parent: Memory | None = None  # the allocation whose bytes these are, if they are another's
 
     @property

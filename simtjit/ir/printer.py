@@ -89,7 +89,7 @@ class _Printer:
         attrs = [
             f"@{value.name}" if isinstance(value, Memory) else f"{key}={value}"
             for key, value in node.attrs.items()
-            if key not in ("message", "advice", "pieces") and value is not False
+            if key not in ("message", "advice", "pieces", "tile", "source_tile") and value is not False
         ]
         call = f"{node.op}({', '.join([*map(self.value, node.operands), *attrs])})"
         return call if node.result is None else f"{self.definitions([node.result])} = {call}"

@@ -64,9 +64,9 @@ class Atomic(Op):
         place = locate(site, target, offset if isinstance(offset, tuple) else (offset,))
         operands = [_operand(site, item, memory.dtype) for item in items]
         if memory.dtype in HALVES:
-            site.builder.effect(self.name, place, *operands, memory=memory)
+            site.builder.effect(self.name, place, *operands, **target.access_attrs)
             return None
-        return site.apply(self.name, memory.dtype, place, *operands, memory=memory)
+        return site.apply(self.name, memory.dtype, place, *operands, **target.access_attrs)
 
     def is_uniform(self, node: Apply, uniform: Sequence[bool]) -> bool:
         return False

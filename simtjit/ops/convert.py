@@ -41,7 +41,8 @@ class Convert(Operator):
         return _saturated(value, target, RoundMode.CAST_TRUNC)
 
     def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range:
-        return ranges[0]
+        low, high = ranges[0]
+        return Range(int(not low <= 0 <= high), int((low, high) != (0, 0))) if node.dtype is BOOL else ranges[0]
 
 
 def _saturated(value: Lanes, target: DType, mode: RoundMode) -> Lanes:

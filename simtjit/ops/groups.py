@@ -31,7 +31,7 @@ class ThisGrid(Op):
     """Return the group of all threads. Its `sync()` needs a grid of at most `cores` blocks."""
 
     def call(self, site: Site) -> Group:
-        if not site.has_grid:
+        if site.launches_entries:
             advice = 'make it a standalone kernel, with `@pl.jit(mode="simt", max_threads=N)`'
             raise Refusal(NotSupported, "an entry has no grid group", advice)
         return Group("grid")

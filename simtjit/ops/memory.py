@@ -72,8 +72,9 @@ class Declaration(Op):
         record = Record.named(dtype)
         element = record.element if record else site.dtype(dtype)
         count = math.prod(sizes) * (record.places if record else 1)
+        places = (*sizes, record.places) if record else tuple(sizes)
         key = (site.builder.position, element, count)
-        memory = site.memory(key, lambda: Memory(self.name, self.space, element, count))
+        memory = site.memory(key, lambda: Memory(self.name, self.space, element, count, shape=places))
         total = sum(each.count * each.dtype.size for each in site.memories.values() if each.space is self.space)
         if total > self.max_bytes:
             problem = f"the kernel's {self.space.value} arrays need {total} bytes, and the limit is {self.max_bytes}"

@@ -61,8 +61,11 @@ class Shuffle(Op):
         lanes = emit.code.vector(range(WARP_SIZE), INT32)
         return permute(value, self.source(lanes, control & 31, width - 1) & 31)
 
+    def sources(self, warp: Warp, control: Lanes, width: Lanes) -> Lanes:
+        return self.reference_source(np.arange(WARP_SIZE), control % 32, np.where(warp.active, width, WARP_SIZE))
+
     def reference(self, warp: Warp, node: Apply, value: Lanes, control: Lanes, width: Lanes) -> Lanes:
-        sources = self.reference_source(np.arange(WARP_SIZE), control % 32, np.where(warp.active, width, WARP_SIZE))
+        sources = self.sources(warp, control, width)
         return exact.where(warp.active[sources], value[sources], exact.filled(node.dtype.poison, node.dtype, WARP_SIZE))
 
 

@@ -59,7 +59,7 @@ def item_of(number: Size) -> Any:
 
 def reserve_state(site: Site, words: int) -> tuple[Memory, int]:
     """Return where this call keeps run-time state, such as a cursor: 64-bit words of the core's own."""
-    state = site.memory("state", lambda: Memory("state", Space.SHARED, INT64))
+    state = site.memory("state", lambda: Memory("state", Space.SHARED, INT64, is_hidden=True))
     key = (site.builder.position, words)
     if key not in site.state_offsets:
         site.state_offsets[key], state.count = state.count, state.count + words

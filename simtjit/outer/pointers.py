@@ -77,9 +77,11 @@ def flat(item: Any) -> ArrayView:
 
 @form("getval")
 def _getval(site: Site, container: Any, offset: Any) -> Any:
+    site.use_on("S", container)
     return indexing.read(site, flat(container), [offset])
 
 
 @form("setval")
 def _setval(site: Site, container: Any, offset: Any, value: Any) -> None:
+    site.use_on("S", container)
     indexing.store(site, flat(container), indexing.locate(site, flat(container), [offset]), value)

@@ -39,7 +39,7 @@ MemorySpace = choices("MemorySpace", "Vec Mat Left Right Acc Bias Scaling ScaleL
 TilePad = choices("TilePad", "null zero max min")
 NAMES.update({layout: layout for layout in ("ND", "DN", "NZ", "ZN", "NN", "ZZ")})
 ALIGNMENT = 32
-AUTOMATIC_MUTEX = 1 << 32  # stands for an id of the slot's own
+MUTEX_IDS, AUTOMATIC_IDS = 32, 31  # those that `"auto"` takes come after those that users can name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,8 +120,7 @@ class Tile(Kind):
 
     def use_on(self, site: Site, view: ArrayView, pipe: str) -> None:
         if view.extra[1] != 0:
-            mutexes, start = indexing.size_value(view.extra[1]), view.offset or indexing.size_value(0)
-            site.builder.effect("pipe_event", mutexes, start, event="auto_mutex", pipes=(pipe,))
+            site.builder.effect("pipe_event", indexing.size_value(view.extra[1]), event="auto_mutex", pipes=(pipe,))
 
 
 NAMES["TileType"] = TileType
@@ -184,6 +183,7 @@ def _place(site: Site, description: TileType, address: Any) -> int:
         raise Refusal(OutOfRange, problem, "use a smaller Tile, or a lower address")
     buffer = site.memory("UB", lambda: Memory("UB", Space.SHARED, RAW_BYTE))
     buffer.count = max(buffer.count, start + description.bytes)
+    buffer.tiles = tuple(dict.fromkeys([*buffer.tiles, (start, description.bytes)]))
     return start
 
 
@@ -205,6 +205,7 @@ def _view(site: Site, description: TileType, start: Any, state: Size, mutexes: A
         kind=Tile(description),
         extra=extra,
         is_window=True,
+        tile=("Tile", description.shape),
     )
 
 
@@ -277,7 +278,8 @@ def _make_tile_group(
         addrs = [fixed(addrs, "`addrs`", 0, UB_BYTES) + slot * description.bytes for slot in range(count)]
     if len(addrs) != count or (listed and len(mutex_ids) != count):
         raise Refusal(InvalidArgument, f"`addrs` and `mutex_ids` need one entry for each of the {count} slots")
-    mutexes = [AUTOMATIC_MUTEX if mutex_ids else 0] * count
+    placed = len(site.memories["UB"].tiles) if "UB" in site.memories else 0
+    mutexes = [1 << MUTEX_IDS + (placed + slot) % AUTOMATIC_IDS if mutex_ids else 0 for slot in range(count)]
     for slot, ids in enumerate(mutex_ids if listed else ()):
         mutexes[slot] = sum(
             {1 << fixed(each, "a mutex id", 0, 31) for each in (ids if isinstance(ids, tuple) else (ids,))}

@@ -79,7 +79,16 @@ def _copy(site: Site, pipe: str, target: ArrayView, source: ArrayView, shape: tu
     site.use_on(pipe, target, source)
     with builder.when(builder.compare("lt", constant(0, INT64), builder.binary("min", rows, columns))):
         sides = [*_checked_side(site, target, rows, columns), *_checked_side(site, source, rows, columns)]
-        builder.effect("copy", rows, columns, *sides, memory=target.memory, source=source.memory, pipe=pipe)
+        builder.effect(
+            "copy",
+            rows,
+            columns,
+            *sides,
+            **target.access_attrs,
+            source=source.memory,
+            source_tile=source.tile,
+            pipe=pipe,
+        )
 
 
 def _window_for(site: Site, tile: Any, tensor: Any, offsets: Any, order: Any, by_tiles: bool) -> ArrayView:

@@ -206,6 +206,8 @@ class WarpRun:
                     raise Stop(self.fault_at(statement.position, BARRIER_SKIPPED, self.active))
                 yield statement
             else:
+                if self.block.device.launch.watcher is not None:
+                    self.block.device.launch.watcher(self, statement)
                 result = OPS[statement.op].reference(self, statement, *map(self.read, statement.operands))
                 if statement.result is not None:
                     assert result.dtype == statement.dtype.numpy, f"{statement.op} gave {result.dtype}"

@@ -9,7 +9,7 @@ from typing import Any
 
 from simtjit.errors import Error, Refusal
 from simtjit.frontend.functions import Marked, Role, expect_kernel_annotation
-from simtjit.frontend.program import ArgumentType, too_deep, translate
+from simtjit.frontend.program import ArgumentType, Translation, too_deep, translate
 from simtjit.frontend.source import caller_position
 from simtjit.ir.launch import Launch, Outcome
 from simtjit.runtime.annotated import annotated_argument
@@ -19,6 +19,7 @@ from simtjit.runtime.inspection import Inspection
 from simtjit.runtime.launchers import Shortcut, key_of, launcher
 from simtjit.runtime.reporting import fault_error, warn_of_late_barrier, warn_of_oversized_launch, write_output
 from simtjit.runtime.specialisation import Specialisation
+from simtjit.runtime.tools import Instrumented, Tools
 from simtjit.runtime.variants import Choice, Variants
 from simtjit.settings import setting, settings_token
 from simtjit.vendor_errors import InvalidType, NotSupported, RuntimeFailure
@@ -116,12 +117,27 @@ class Kernel(Marked):
         is_oversized = self.role is Role.OUTER and grid.block_count > launch.cores
         if is_oversized:
             warn_of_oversized_launch(caller_position() or self.position, grid.block_count, launch.cores)
+        tools = Tools.for_launch(specialisation.has_breakpoint)
+        if tools is not None:
+            if tools.needs not in specialisation.instrumented:
+                specialisation.instrumented[tools.needs] = Instrumented(
+                    tools, functools.partial(self._translate, arguments, choice)
+                )
+            specialisation.instrumented[tools.needs].run(tools, launch, self._report)
+            return None
         if setting("engine") == "reference":
             self._report(specialisation.interpret(launch), "reference")
             return None
         outcome, compiled = specialisation.run_compiled(launch, setting("disable"))
         self._report(outcome, "compiled")
-        if compiled is None or kwargs or is_oversized or choice != Choice() or len(args) != len(arguments):
+        if (
+            compiled is None
+            or specialisation.has_breakpoint
+            or kwargs
+            or is_oversized
+            or choice != Choice()
+            or len(args) != len(arguments)
+        ):
             return None
         places = itertools.accumulate((len(each.words) for each in arguments), initial=0)
         plan = specialisation.plan(compiled, launch, list(zip(args, places, strict=False)))
@@ -162,9 +178,12 @@ class Kernel(Marked):
         types = tuple(argument.type for argument in arguments)
         found = self._specialisations.get((types, choice))
         if found is None or not found.translation.outside.is_unchanged():
-            found = Specialisation(translate(self, types, dict(choice.constants), self._auto_mutex))
+            found = Specialisation(self._translate(arguments, choice, marks=False))
             self._specialisations[types, choice] = found
         return found
+
+    def _translate(self, arguments: list[Argument], choice: Choice, marks: bool) -> Translation:
+        return translate(self, [each.type for each in arguments], dict(choice.constants), self._auto_mutex, marks)
 
     def _report(self, outcome: Outcome, engine: str) -> None:
         if outcome.printed:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from simtjit.frontend.program import Translation
@@ -30,6 +30,9 @@ class Specialisation:
         self.written = {memory.name: position for memory, position in written_memories(translation.program).items()}
         self.syncs_grid = any(node.op == "grid_sync" for node in applies(translation.program.root))
         self._program = add_waits(translation.program)
+        self.may_wait = self._program is not translation.program
+        self.has_breakpoint = any(node.op == "breakpoint" for node in applies(translation.program.root))
+        self.instrumented: dict[Hashable, Any] = {}  # for `simtjit.runtime.tools`
         self._classifier = Classifier(self._program)
         self._compiled: dict[tuple[Collection[str], frozenset[If] | None], list[Compiled]] = {}
         self._seconds_astray: dict[Ordinary, float] = {}

@@ -74,15 +74,19 @@ def load(site: Site, view: ArrayView, offset: Value) -> Any:
     dtype = _element_dtype(site, view)
     if view.record:
         return view.record.of([load(site, *member_place(site, view, offset, k)) for k in range(view.record.count)])
-    element = site.builder.apply("load", dtype, offset, memory=view.memory, volatile=False)
+    if not site.simt:
+        site.use_on("S", view)
+    element = site.builder.apply("load", dtype, offset, **view.access_attrs, volatile=False)
     widens = not site.simt and dtype.integer and dtype is not UINT64 and view.memory.space is not Space.TABLE
     return Scalar.of(site.builder.convert(element, INT64) if widens else element)
 
 
 def store(site: Site, view: ArrayView, offset: Value, item: Any) -> None:
     dtype = _element_dtype(site, view)
+    if not site.simt:
+        site.use_on("S", view)
     if view.record is None:
-        site.builder.effect("store", offset, site.stored(item, dtype), memory=view.memory, volatile=False)
+        site.builder.effect("store", offset, site.stored(item, dtype), **view.access_attrs, volatile=False)
     elif isinstance(item, tuple) and len(item) == view.record.count:
         for number, member in enumerate(item):
             store(site, *member_place(site, view, offset, number), member)
@@ -137,10 +141,18 @@ def _offset(site: Site, view: ArrayView, indices: Sequence[Any]) -> tuple[Value,
         terms.append(index if stride == 1 else builder.binary("multiply", index, stride))
     offset = functools.reduce(functools.partial(builder.binary, "add"), terms) if terms else constant(0, INT64)
     if view.extent is not None:
+        _suspect_axes(site, view, bounds)
         bounds = [(offset, size_value(view.extent), f"element {{0}} is outside `{name}`, which has {{1}}")]
     if view.is_window and view.offset is not None:
         offset = builder.binary("add", view.offset, offset)
     return offset, bounds
+
+
+def _suspect_axes(site: Site, view: ArrayView, bounds: list[Bound]) -> None:
+    name = view.tile[0] if view.tile else view.memory.name
+    for axis, (index, limit, _) in enumerate(bounds) if site.skipped is None and site.strict else ():
+        if limit != size_value(UNKNOWN_LENGTH):
+            site.builder.effect("suspect", index, limit, suspicion="index-outside-axis", array=name, axis=axis)
 
 
 def _checked(site: Site, offset: Value, bounds: list[Bound]) -> Value:

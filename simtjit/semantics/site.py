@@ -25,7 +25,7 @@ class Site:
     builder: Builder
     strict: bool
     simt: bool  # False in an outer kernel
-    has_grid: bool = True  # False under an entry
+    launches_entries: bool = False
     memories: dict[Hashable, Memory] = field(default_factory=dict)
     state_offsets: dict[Hashable, int] = field(default_factory=dict)
     usable_ub: int = UB_BYTES

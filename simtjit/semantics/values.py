@@ -8,7 +8,7 @@ from __future__ import annotations
 import collections
 import enum
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,6 +89,11 @@ class ArrayView:
     is_window: bool = False  # the extent counts from `offset`, and not from the start of the memory
     is_null: bool = False
     layout: str = "ND"
+    tile: tuple[str, tuple[int, ...]] | None = field(default=None, compare=False)  # its name and shape, for reports
+
+    @property
+    def access_attrs(self) -> dict[str, Any]:
+        return {"memory": self.memory, "tile": self.tile} if self.tile else {"memory": self.memory}
 
 
 class Kind:

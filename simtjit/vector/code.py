@@ -192,10 +192,10 @@ class Code:
             cell.set(initial)
         return cell
 
-    def buffer(self, number: int, dtype: DType) -> Pointer:
+    def buffer(self, number: int, dtype: DType, words: int = WARP_SIZE) -> Pointer:
         """Return one of the warp-long stack buffers that pass vectors to routines. Any lowering may reuse it."""
         if number not in self._buffers:
-            self._buffers[number] = self._allocate(ir.ArrayType(ir.IntType(64), WARP_SIZE))
+            self._buffers[number] = self._allocate(ir.ArrayType(WORD, words))
         return Pointer(self, self._buffers[number], dtype)
 
     def spill(self, number: int, reg: Reg) -> Pointer:

@@ -49,7 +49,7 @@ def optimised(body):
     ],
 )
 def test_regular_accesses_need_no_gather(body):
-    assert "move_indexed" not in optimised(body).llvm
+    assert "is_random" not in optimised(body).optimised_ir and "move_indexed" not in optimised(body).llvm
 
 
 def test_a_data_dependent_access_is_a_gather():
@@ -59,3 +59,60 @@ def test_a_data_dependent_access_is_a_gather():
 def test_checks_that_cannot_fail_are_dropped():
     shown = optimised("t = simt.shared_array((32, 33), np.int8)\nfor k in range(32):\n    t[k, simt.lane_id()] = 1")
     assert shown.ir.count("require_below") == 2 and "require_below" not in shown.optimised_ir
+
+
+INDICES = {
+    "i // n * 7 + i % n": lambda i, n: i // n * 7 + i % n,
+    "i // n % 3 + i // (3 * n)": lambda i, n: i // n % 3 + i // (3 * n),
+    "min(max(i - n, 0), 200)": lambda i, n: min(max(i - n, 0), 200),
+    "i - 1 if i > n else 0": lambda i, n: i - 1 if i > n else 0,
+    "(i + n) % 64 + ((i + n) >> 6)": lambda i, n: (i + n) % 64 + ((i + n) >> 6),
+    "(i + 3) & n": lambda i, n: (i + 3) & n,
+    "i ^ n": lambda i, n: i ^ n,
+    "i // 4 + i % 4 * 100": lambda i, n: i // 4 + i % 4 * 100,
+    "3 * (255 - i)": lambda i, n: 3 * (255 - i),
+    "np.int64(np.uint32(i - n)) - np.int64(np.uint32(-n))": lambda i, n: wrap(i - n, 32) - wrap(-n, 32),
+}
+
+
+@pytest.mark.parametrize("index", INDICES)
+def test_indices_that_are_regular_in_some_warps(index):
+    k = kernel_of("x, n, out", f"j = {index}\nout[i] = x[j] if 0 <= j < len(x) else -1")
+    x, out = np.arange(4000, dtype=np.int32), np.zeros(256, np.int32)
+    for n in (100, 1, 5, 31, 32, 33, 63, 64, 255, -7, 2**31, 2**40):
+        k[256](x, n, out)
+        assert out.tolist() == [j if 0 <= j < 4000 else -1 for j in (INDICES[index](i, n) for i in range(256))], n
+
+
+@pytest.mark.parametrize("first", [(16, 16, 1), (4, 4, 4), (8, 2, 3), (32, 2, 1), (10, 3, 1)])
+def test_any_block_shape_may_come_first(first):
+    k = kernel_of("x, out", "t = simt.thread_idx()\nif t.x != 2:\n    out[t.z, t.y, t.x] = x[t.z, t.y, t.x + 1]")
+    x = np.arange(4 * 16 * 33, dtype=np.float32).reshape(4, 16, 33)
+    for block in (first, (16, 2, 2), (32, 1, 1), (3, 1, 1)):
+        out, expected = np.zeros_like(x), np.zeros_like(x)
+        k[1, block](x, out)
+        expected[: block[2], : block[1], : block[0]] = x[: block[2], : block[1], 1 : block[0] + 1]
+        expected[..., 2] = 0
+        np.testing.assert_array_equal(out, expected)
+
+
+def test_a_walk_over_segments_reports_the_fault_that_comes_first_in_lock_step():
+    k = kernel_of("starts, x, out", "s = 0\nfor j in range(starts[i], starts[i] + 9):\n    s += x[j]\nout[i] = s")
+    starts, x, out = np.arange(32, dtype=np.int32), np.arange(40, dtype=np.int32), np.zeros(32, np.int32)
+    assert "read_lane" in k.inspect(starts, x, out).optimised_ir
+    k[32](starts, x, out)
+    assert out.tolist() == [x[start : start + 9].sum() for start in starts]
+    starts[[3, 20]] = 33, 38
+    with pytest.raises(simtjit.KernelFault) as caught:
+        k[32](starts, x, out)
+    assert caught.value.thread == 20
+
+
+@pytest.mark.parametrize("special", [np.nan, 0.0, -0.0, np.inf])
+def test_a_butterfly_maximum_ignores_nan_and_orders_zeros(special):
+    k = kernel_of("x", "v = x[i]\nd = 16\nwhile d:\n    v = max(v, simt.warp_shfl_xor(v, d))\n    d //= 2\nx[i] = v")
+    x = np.full((32, 32), -0.0 if special == 0 else -1.0, np.float32)
+    np.fill_diagonal(x, special)
+    assert "masks=(16, 8, 4, 2, 1)" in k.inspect(x.ravel()).optimised_ir
+    k[1024](x.ravel())
+    assert x.tobytes() == np.full_like(x, -1.0 if np.isnan(special) else special).tobytes()

@@ -1,0 +1,113 @@
+"""What the sanitizer, the profiler and the debugger need in the IR. Ordinary compilation drops or never sees these."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+
+import numpy as np
+from llvmlite import ir
+
+from simtjit.dtypes import INT64, WARP_SIZE
+from simtjit.ir.nodes import Apply
+from simtjit.ir.ramps import LANE_STEPS
+from simtjit.ops.arithmetic import Operator
+from simtjit.ops.registry import Effect, Lanes, Warp, register
+from simtjit.vector.code import POINTER, WORD, Pointer
+from simtjit.vector.emitter import Emitter
+from simtjit.vector.reg import Ramp, Reg
+
+# The words of an event: a header, two vectors, and scalars. An observer may answer in the second vector.
+SITE, BLOCK, WARP, MASK, STEP = range(5)
+FIRST_VECTOR, SECOND_VECTOR, SCALARS = 8, 8 + WARP_SIZE, 8 + 2 * WARP_SIZE
+EVENT_WORDS = SCALARS + 12
+LISTED = -1  # as `STEP`: the first vector is written out. Otherwise only lane 0 is, and the others follow by that step
+
+# numba's own convention: a status, from places for the result and for an exception, and then the arguments.
+_OBSERVER = ir.FunctionType(ir.IntType(32), [POINTER, POINTER, WORD, POINTER])
+_FROM_PYTHON = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 4)
+
+
+class Mark(Operator):
+    """It does nothing, and nothing depends on it."""
+
+    effect, cost = Effect.OBSERVES, 0
+
+    def reference(self, warp: Warp, node: Apply, *operands: Lanes) -> None:
+        pass
+
+
+@register("suspect")
+class Suspect(Mark):
+    """Unless `0 <= number < limit`, the code runs here but may not on the chip. `suspicion` says why."""
+
+
+@register("statement")
+class StatementMark(Mark):
+    """A statement of the source starts here. `variables` has what names hold; the operands are the values in that."""
+
+
+@register("breakpoint")
+class Breakpoint(Mark):
+    """Stop in the debugger, if this is the chosen `block` and `warp`."""
+
+
+@register("address")
+class Address(Operator):
+    """Where element 0 of the memory `of` is."""
+
+    effect = Effect.OBSERVES
+
+    def lower(self, emit: Emitter, node: Apply) -> Reg:
+        return Reg(emit.code, emit.code.builder.ptrtoint(emit.address(node.attrs["of"]).value, WORD), INT64)
+
+    def reference(self, warp: Warp, node: Apply) -> Lanes:
+        elements, places = warp.locate(node.attrs["of"], np.zeros(WARP_SIZE, np.int64))
+        return places * elements.itemsize + elements.ctypes.data
+
+
+@register("observe")
+class Observe(Operator):
+    """Tell a compiled observer of an event at `site`.
+
+    The operands, all INT64, are the address of its state, whose first word is its own address; `vectors` vectors; and
+    uniform values. The result is the observer's answer, or zeros if it returns 0.
+    """
+
+    effect, cost = Effect.ACTS, 200
+
+    def is_uniform(self, node: Apply, uniform: Sequence[bool]) -> bool:
+        return False
+
+    def lower(self, emit: Emitter, node: Apply, state: Reg, *operands: Reg) -> Reg | None:
+        code, count = emit.code, node.attrs["vectors"]
+        event, answered = code.buffer(-1, INT64, EVENT_WORDS), code.buffer(0, INT64)
+        vectors, step = list(operands[:count]), LISTED
+        if vectors and not vectors[0].lanes:
+            step = 0
+        elif vectors and isinstance(vectors[0], Ramp) and vectors[0].known_steps() == LANE_STEPS:
+            vectors[0], step = vectors[0].base, 1
+        header = [code.constant(node.attrs["site"], INT64), emit.geometry("block"), emit.geometry("warp"), emit.mask]
+        for place, word in enumerate([*header, code.constant(step, INT64)]):
+            (event + place).store(word.to(INT64))
+        for place, vector in zip((FIRST_VECTOR, SECOND_VECTOR), vectors, strict=False):
+            (event + place).store(vector if place == FIRST_VECTOR else vector.spread())
+        for place, scalar in enumerate(operands[count:], SCALARS):
+            (event + place).store(scalar.lane(emit.mask.lowest_bit()))
+        first_word = Pointer(code, code.builder.inttoptr(state.lane(0).value, POINTER), INT64)
+        observer = code.builder.load(first_word.value, typ=ir.PointerType(_OBSERVER))
+        code.builder.call(observer, [answered.value, (answered + 1).value, state.lane(0).value, event.value])
+        if node.result is None:
+            return None
+        zeros = code.constant(0, INT64).spread
+        return code.choose(answered.load().ne(0), lambda: (event + SECOND_VECTOR).load(WARP_SIZE), zeros, likely=False)
+
+    def reference(self, warp: Warp, node: Apply, state: Lanes, *operands: Lanes) -> Lanes:
+        count, event = node.attrs["vectors"], np.zeros(EVENT_WORDS + 2, np.int64)
+        mask = np.packbits(warp.active, bitorder="little").view("<u4")[0]
+        event[: STEP + 1] = node.attrs["site"], warp.geometry("block"), warp.geometry("warp"), mask, LISTED
+        event[FIRST_VECTOR : FIRST_VECTOR + count * WARP_SIZE] = np.ravel(operands[:count])
+        event[SCALARS : SCALARS + len(operands) - count] = [each[warp.active.argmax()] for each in operands[count:]]
+        start, observer = event.ctypes.data, _FROM_PYTHON(ctypes.c_int64.from_address(int(state[0])).value)
+        observer(start + 8 * EVENT_WORDS, start + 8 * EVENT_WORDS + 8, int(state[0]), start)
+        return event[SECOND_VECTOR:SCALARS] * (event[EVENT_WORDS] != 0)

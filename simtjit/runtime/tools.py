@@ -1,0 +1,76 @@
+"""A launch under the sanitizer, the debugger or a trace: which are on, and the form of the kernel that they need."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from simtjit.frontend.program import Translation
+from simtjit.ir.launch import Launch, Outcome
+from simtjit.runtime.specialisation import Specialisation
+from simtjit.settings import active_tool, setting
+
+_LEFT_OUT = frozenset({"versions", "speculation"})  # observers take most of the time, so these only slow compilation
+
+
+class Tools(NamedTuple):
+    report: Any
+    watcher: Any
+
+    @staticmethod
+    def for_launch(has_breakpoint: bool) -> Tools | None:
+        """Each tool's code loads only when it is used."""
+        report, watcher = active_tool("sanitizer"), active_tool("watcher")
+        if watcher is not None and not watcher.is_watching and not has_breakpoint:
+            watcher = None
+        if report is None and setting("sanitize"):
+            from simtjit.sanitizer.report import EachLaunch
+
+            report = EachLaunch()
+        if watcher is None and has_breakpoint and os.environ.get("PYTHONBREAKPOINT") != "0":
+            from simtjit.debugger.session import Debugger
+
+            watcher = Debugger(setting("debug_block"), setting("debug_warp"))
+        return None if report is None and watcher is None else Tools(report, watcher)
+
+    @property
+    def needs(self) -> tuple[bool, ...]:
+        return tuple(each is not None for each in self)
+
+
+class Instrumented:
+    """A kernel with the marks and events that one combination of tools needs."""
+
+    def __init__(self, tools: Tools, translate: Callable[[bool], Translation]) -> None:
+        """`translate` takes whether to mark each statement."""
+        translation = translate(tools.watcher is not None)
+        self._original = program = translation.program
+        if tools.report is not None:
+            from simtjit.sanitizer.definedness import instrument
+
+            program, self._sanitizer_sites = instrument(program)
+        self._form = Specialisation(replace(translation, program=program))
+
+    def run(self, tools: Tools, launch: Launch, conclude: Callable[[Outcome, str], None]) -> None:
+        """`conclude` takes the outcome and the engine, and raises any fault. The tools see the launch before that."""
+        observers = []
+        if tools.report is not None:
+            from simtjit.sanitizer.findings import findings_of
+            from simtjit.sanitizer.shadow import Shadow
+
+            observers.append(shadow := Shadow(self._original, self._sanitizer_sites, launch, self._form.may_wait))
+        observed = launch._replace(words=[*launch.words, *(each.address for each in observers)], workers=1)
+        engine = "reference" if tools.watcher is not None else setting("engine")
+        if tools.watcher is not None:
+            observed = observed._replace(watcher=tools.watcher, timeout=None if tools.watcher.stops else launch.timeout)
+        if engine == "reference":
+            outcome = self._form.interpret(observed)
+        else:
+            outcome, _ = self._form.run_compiled(observed, _LEFT_OUT | setting("disable"))
+        if tools.report is not None:
+            tools.report.add_launch(findings_of(self._original, launch, shadow.occurrences(), outcome.late_barriers))
+        conclude(outcome, engine)
+        if tools.report is not None:
+            tools.report.after_launch()

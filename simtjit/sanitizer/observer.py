@@ -1,0 +1,229 @@
+"""Follows a launch's events, one at a time. This is compiled code, and both engines call it."""
+
+from __future__ import annotations
+
+from simtjit.dtypes import WARP_SIZE
+from simtjit.observing.jit import ALL_LANES, Words, compiled, inlined, lane_value, lowest_bit, octets, row, words
+from simtjit.ops.observation import BLOCK, FIRST_VECTOR, MASK, SCALARS, SECOND_VECTOR, SITE, STEP, WARP
+from simtjit.sanitizer import layout as at
+from simtjit.sanitizer import pipes
+from simtjit.sanitizer.layout import Event, Kind
+from simtjit.sanitizer.ordering import fence, open_barrier, owner_of, segment_of
+from simtjit.sanitizer.races import cells_in_element, check, check_quiet_run, first_cell, record, record_pair
+
+
+@inlined
+def _slot_of(state: Words, block: int) -> Words:
+    """A free slot has the number -1."""
+    for _ in range(state[at.SLOT_COUNT]):
+        if row(state[at.BLOCKS], state[at.LATEST_SLOT], at.SLOT_WORDS)[at.NUMBER] == block:
+            break
+        state[at.LATEST_SLOT] = (state[at.LATEST_SLOT] + 1) % state[at.SLOT_COUNT]
+    return row(state[at.BLOCKS], state[at.LATEST_SLOT], at.SLOT_WORDS)
+
+
+@compiled
+def _start_block(state: Words, site: Words, block: int) -> None:
+    slot = _slot_of(state, -1)
+    for place in range(at.SLOT_WORDS if site[at.PIPE_MARKS] else at.PIPE_CLOCKS):
+        slot[place] = 0
+    slot[at.NUMBER], slot[at.SLOT] = block, state[at.LATEST_SLOT]
+    slot[at.START_TIME] = slot[at.BARRIER_TIME] = state[at.NOW]
+    pipes.drain(state, slot)
+
+
+@inlined
+def _tag_in(site: Words, slot: Words, element: int) -> int:
+    """Return the tag that a shared element was given, or `UNWRITTEN`."""
+    first, start, tag = first_cell(site, slot, element), slot[at.START_TIME] << at.TIME_SHIFT, 0
+    for cell in range(first, first + cells_in_element(site)):
+        is_written = words(site[at.WRITES])[cell] >= start
+        if not is_written and not (site[at.ATOMICS] and words(site[at.ATOMICS])[cell] >= start):
+            return at.UNWRITTEN
+        if words(site[at.TAGS])[cell] == at.UNWRITTEN:
+            return at.UNWRITTEN
+        tag = max(tag, words(site[at.TAGS])[cell])
+    return tag
+
+
+@inlined
+def _set_tag(site: Words, slot: Words, element: int, tag: int) -> None:
+    first = first_cell(site, slot, element)
+    for cell in range(first, first + cells_in_element(site)):
+        words(site[at.TAGS])[cell] = tag
+
+
+@inlined
+def _read_tag(site: Words, slot: Words, number: int, thread: int, element: int) -> int:
+    tag = _tag_in(site, slot, element)
+    return number << at.TAG_SITE_SHIFT | thread << at.TAG_THREAD_SHIFT | element if tag == at.UNWRITTEN else tag
+
+
+@inlined
+def _is_a_defined_run(site: Words, slot: Words, element: int) -> bool:
+    first, flawed = first_cell(site, slot, element), False
+    writes, tags = row(site[at.WRITES], first, 1), row(site[at.TAGS], first, 1)
+    for lane in range(WARP_SIZE):
+        flawed |= (writes[lane] < slot[at.START_TIME] << at.TIME_SHIFT) | (tags[lane] != 0)
+    return not flawed
+
+
+@compiled
+def _report_undefined(state: Words, slot: Words, tag: int, use: int, thread: int) -> None:
+    first_thread = (slot[at.NUMBER] << at.WARP_BITS) * WARP_SIZE
+    origin, element = tag >> at.TAG_THREAD_SHIFT & 0xFFFF, tag % (1 << at.TAG_THREAD_SHIFT)
+    record(
+        state,
+        Kind.UNDEFINED.value,
+        tag >> at.TAG_SITE_SHIFT,
+        use,
+        element,
+        first_thread + origin,
+        first_thread + thread,
+    )
+
+
+@compiled
+def _check_element(
+    state: Words, site: Words, slot: Words, warp: int, event: int, access: int, element: int, is_same: bool
+) -> None:
+    check(state, site, slot, warp, event, access, element, is_same)
+    if site[at.PIPE_MARKS]:
+        pipes.check_pipes(state, site, slot, event != Event.LOAD, access, element)
+
+
+@compiled
+def _access(state: Words, site: Words, slot: Words, warp: int, event: Words) -> int:
+    kind, mask, answers = site[at.EVENT], event[MASK], 0
+    first = segment_of(state, slot, warp) << at.TIME_SHIFT | event[SITE] << at.SITE_SHIFT
+    is_run = event[STEP] == 1 and mask == ALL_LANES and cells_in_element(site) == 1 and kind != Event.ATOMIC
+    if is_run and not site[at.PIPE_MARKS]:
+        is_defined = not site[at.TAGS] or kind == Event.STORE or _is_a_defined_run(site, slot, event[FIRST_VECTOR])
+        if is_defined and check_quiet_run(state, site, slot, kind, first, event[FIRST_VECTOR]):
+            if site[at.TAGS] and kind == Event.STORE:
+                tags = row(site[at.TAGS], first_cell(site, slot, event[FIRST_VECTOR]), 1)
+                for lane in range(WARP_SIZE):
+                    tags[lane] = event[SECOND_VECTOR + lane]
+            return 0
+    if event[STEP] == 0 and kind == Event.LOAD:
+        mask &= -mask
+    tag = 0
+    while mask:
+        lane = lowest_bit(mask)
+        element, mask = lane_value(event, lane), mask & (mask - 1)
+        if site[at.TAGS]:
+            tag = 0 if kind == Event.STORE else _read_tag(site, slot, event[SITE], warp * WARP_SIZE + lane, element)
+            if kind != Event.LOAD:
+                _set_tag(site, slot, element, max(event[SECOND_VECTOR + lane], 0 if site[at.REPLACES] else tag))
+            event[SECOND_VECTOR + lane], answers = tag, answers | tag
+        if kind != Event.STORE or not _has_a_higher_twin(state, event, first, lane, mask):
+            is_same = kind == Event.STORE and event[SCALARS] >> lane & 1 != 0
+            _check_element(state, site, slot, warp, kind, first + lane, element, is_same)
+    if answers and event[STEP] == 0 and kind == Event.LOAD:
+        for lane in range(WARP_SIZE):
+            event[SECOND_VECTOR + lane] = tag
+    return answers
+
+
+@inlined
+def _has_a_higher_twin(state: Words, event: Words, first: int, lane: int, higher: int) -> bool:
+    """Of the lanes that store to one element, the highest counts. If it stores other bits, that is a race."""
+    is_lost = event[SCALARS + 1] >> lane & 1 != 0
+    if event[STEP] == 1 or not (is_lost or event[STEP] == 0):
+        return False
+    element = lane_value(event, lane)
+    for twin in range(WARP_SIZE - 1, lane, -1):
+        if higher >> twin & 1 and lane_value(event, twin) == element:
+            if is_lost:
+                record_pair(state, Kind.RACE.value, first + twin, first + lane, element)
+            return True
+    return False
+
+
+@compiled
+def _copy(state: Words, target: Words, slot: Words, event: Words) -> None:
+    """The scalars are those of the `copy` operation, and the addresses of its two memories."""
+    number, warp, size = event[SITE], at.SCALAR_UNIT, target[at.SIZE]
+    source = row(state[at.SITES], number + 1, at.SITE_WORDS)
+    access = segment_of(state, slot, warp) << at.TIME_SHIFT | number << at.SITE_SHIFT
+    for line in range(event[SCALARS]):
+        for column in range(event[SCALARS + 1]):
+            to = event[SCALARS + 2] + line * event[SCALARS + 3] + column * event[SCALARS + 4]
+            start = event[SCALARS + 5] + line * event[SCALARS + 6] + column * event[SCALARS + 7]
+            if target[at.IS_POISON]:
+                _set_tag(target, slot, to, at.UNWRITTEN)
+                continue
+            tag = _read_tag(source, slot, number + 1, warp * WARP_SIZE, start) if source[at.TAGS] else 0
+            if source[at.READS]:
+                _check_element(state, source, slot, warp, Event.LOAD.value, access + (1 << at.SITE_SHIFT), start, False)
+            if target[at.TAGS]:
+                _set_tag(target, slot, to, tag)
+            elif tag:
+                _report_undefined(state, slot, tag, number, warp * WARP_SIZE)
+            is_same = True
+            for byte in range(size):
+                is_same &= (
+                    octets(event[SCALARS + 8])[to * size + byte] == octets(event[SCALARS + 9])[start * size + byte]
+                )
+            _check_element(state, target, slot, warp, Event.STORE.value, access, to, is_same)
+
+
+@compiled
+def _each_lane(state: Words, site: Words, slot: Words, warp: int, event: Words) -> None:
+    for lane in range(WARP_SIZE):
+        if event[MASK] >> lane & 1 and site[at.EVENT] == Event.UNDEFINED:
+            _report_undefined(state, slot, lane_value(event, lane), event[SITE], warp * WARP_SIZE + lane)
+        elif event[MASK] >> lane & 1:
+            place = owner_of(slot, warp) * WARP_SIZE + lane
+            record(state, Kind.SUSPECT.value, event[SITE], event[SITE], lane_value(event, lane), place, place)
+
+
+@compiled
+def _pass_barrier(state: Words, slot: Words, warp: int, is_grid_wide: bool) -> None:
+    """The first warp to go on opens it."""
+    if slot[at.PASSED + warp] == slot[at.BARRIER_COUNT]:
+        open_barrier(state, slot)
+        slot[at.BLOCK_GRID_COUNT] += is_grid_wide
+        if slot[at.BLOCK_GRID_COUNT] > state[at.GRID_COUNT]:
+            state[at.GRID_COUNT], state[at.GRID_TIME] = slot[at.BLOCK_GRID_COUNT], state[at.NOW]
+    slot[at.PASSED + warp] = slot[at.BARRIER_COUNT]
+
+
+@compiled
+def observe(address: int, event: Words) -> int:
+    state = words(address)
+    site = row(state[at.SITES], event[SITE], at.SITE_WORDS)
+    kind = site[at.EVENT]
+    state[at.IS_FULL] |= state[at.NOW] + 1 >= state[at.MAX_SEGMENTS]
+    if state[at.IS_FULL] or (kind == Event.LOAD and not site[at.READS]):
+        return 0
+    if kind == Event.BLOCK_START:
+        _start_block(state, site, event[BLOCK])
+        return 0
+    slot, answers = _slot_of(state, event[BLOCK]), 0
+    warp = at.SCALAR_UNIT if site[at.IS_SCALAR] else event[WARP]
+    # A copy of poison is part of the load before it.
+    is_operation = site[at.IS_SCALAR] and not site[at.IS_POISON] and (kind == Event.COPY or site[at.PIPE_MARKS] != 0)
+    if is_operation or kind == Event.THREADS_START:
+        pipes.begin_operation(state, slot, site[at.PIPE])
+    if kind <= Event.ATOMIC:
+        answers = _access(state, site, slot, warp, event)
+    elif kind == Event.COPY:
+        _copy(state, site, slot, event)
+    elif kind <= Event.SUSPECT:
+        _each_lane(state, site, slot, warp, event)
+    elif kind == Event.BLOCK_END:
+        slot[at.NUMBER] = -1
+    elif kind <= Event.THREADS_END:
+        open_barrier(state, slot)
+        for each in range(at.SCALAR_UNIT + 1):
+            slot[at.PASSED + each] = slot[at.BARRIER_COUNT]
+    elif kind <= Event.GRID_BARRIER:
+        _pass_barrier(state, slot, warp, kind == Event.GRID_BARRIER)
+    elif kind <= Event.BLOCK_FENCE:
+        fence(state, slot, warp, kind == Event.FENCE)
+    else:
+        pipes.synchronise(state, site, slot, event[SCALARS])
+    if is_operation or kind == Event.THREADS_END:
+        pipes.end_operation(state, slot, site[at.PIPE])
+    return answers
