@@ -62,8 +62,8 @@ def build(program: Program, recipe: Recipe) -> Build:
     return Build(symbol, _layout(_headers[key], fingerprint))
 
 
-def build_function(name: str, define: Callable[[], tuple[str, str]]) -> int:
-    """Return the address of a function of simtjit's own. `define` gives its LLVM module, and its name there."""
+def build_function(name: str, define: Callable[[Unit, str], object]) -> int:
+    """Return the address of scalar code of simtjit's own. `define` adds it to a module, under the given symbol."""
     key, folder = _key(name, ()), disk_cache.folder()
     symbol, stored = f"simtjit_{key[:32]}", disk_cache.read(folder, key)
     with llvm_lock:
@@ -72,8 +72,8 @@ def build_function(name: str, define: Callable[[], tuple[str, str]]) -> int:
         else:
             from simtjit.backend import compiler
 
-            text, externals = compiler.exporting_only(*define(), symbol)
-            loader.load(Part(symbol, compiler.object_code(text), (), externals))
+            define(unit := Unit(target().features), symbol)
+            loader.load(Part(symbol, compiler.object_code(str(unit.module), is_scalar=True), (), unit.externals()))
             disk_cache.write(folder, key, _stored(symbol, {}))
     return loader.address_of(symbol)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Sequence
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -43,12 +42,18 @@ if hasattr(os, "register_at_fork"):  # a child must not inherit numba's lock fro
 class _Library(codegen.CPUCodeLibrary):
     """Optimises a module and leaves it unloaded: `simtjit.backend.loader` loads new and cached code alike."""
 
+    is_scalar = False  # and so in need of all that LLVM can do
+
     def add_llvm_module(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
         self._final_module = module
 
     def _optimize_final_module(self) -> None:
-        _run_passes(self._final_module, PASSES)
+        builder = self._codegen._pass_builder(opt=2, loop_vectorize=self.is_scalar, slp_vectorize=self.is_scalar)
+        manager = builder.getModulePassManager() if self.is_scalar else llvm.create_new_module_pass_manager()
+        for name in () if self.is_scalar else PASSES:
+            getattr(manager, f"add_{name}_pass")()
+        manager.run(self._final_module, builder)
 
     def _finalize_specific(self) -> None:
         pass
@@ -76,39 +81,20 @@ def _codegen() -> _Codegen:
     return _Codegen("simtjit")
 
 
-def _run_passes(module: Any, names: Sequence[str]) -> None:
-    manager = llvm.create_new_module_pass_manager()
-    for name in names:
-        getattr(manager, f"add_{name}_pass")()
-    manager.run(module, _codegen()._pass_builder(opt=2, loop_vectorize=False, slp_vectorize=False))
-
-
-def _optimised(text: str) -> Any:
+def _optimised(text: str, is_scalar: bool = False) -> Any:
     module = llvm.parse_assembly(text)
     module.triple = target().triple
     module.verify()
     library = _codegen().create_library("simtjit")
+    library.is_scalar = is_scalar
     library.add_llvm_module(module)
     library.finalize()
-    return library._final_module
+    return module
 
 
-def exporting_only(text: str, name: str, symbol: str) -> tuple[str, tuple[str, ...]]:
-    """Cut a module down to one function, called `symbol`. Return it, and the library functions that it calls."""
+def object_code(text: str, is_scalar: bool = False) -> bytes:
     with llvm_lock, global_compiler_lock:
-        module = llvm.parse_assembly(text)
-        for each in (*module.functions, *module.global_variables):
-            if not each.is_declaration and not each.name.startswith("llvm."):
-                each.linkage = "external" if each.name == name else "internal"
-        module.get_function(name).name = symbol
-        _run_passes(module, ["global_dead_code_eliminate"])
-        declared = (each.name for each in (*module.functions, *module.global_variables) if each.is_declaration)
-        return str(module), tuple(each for each in declared if not each.startswith("llvm."))
-
-
-def object_code(text: str) -> bytes:
-    with llvm_lock, global_compiler_lock:
-        return bytes(_codegen()._tm.emit_object(_optimised(text)))
+        return bytes(_codegen()._tm.emit_object(_optimised(text, is_scalar)))
 
 
 def assembly(text: str) -> str:

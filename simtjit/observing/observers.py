@@ -5,30 +5,24 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
-import importlib
 import mmap
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
 from simtjit.backend import builds
 from simtjit.errors import Error
+from simtjit.observing.integer_code import define
+from simtjit.vector.code import routine_name
 
 _NO_RESERVE = 0x4000 if sys.platform == "linux" else 0  # Python names it only from 3.13 on
 
 
 @functools.cache
-def address_of_observer(module: str) -> int:
-    """Return the address of the module's `observe`. numba takes seconds over one, so it is cached like a kernel."""
-
-    def define() -> tuple[str, str]:
-        from simtjit.observing.jit import llvm_of
-
-        return llvm_of(importlib.import_module(module).observe)
-
-    return builds.build_function(module, define)
+def address_of_observer(observer: Callable[..., int]) -> int:
+    return builds.build_function(routine_name(observer), lambda unit, symbol: define(unit, symbol, observer))
 
 
 class Arena:

@@ -23,9 +23,9 @@ FIRST_VECTOR, SECOND_VECTOR, SCALARS = 8, 8 + WARP_SIZE, 8 + 2 * WARP_SIZE
 EVENT_WORDS = SCALARS + 12
 LISTED = -1  # as `STEP`: the first vector is written out. Otherwise only lane 0 is, and the others follow by that step
 
-# numba's own convention: a status, from places for the result and for an exception, and then the arguments.
-_OBSERVER = ir.FunctionType(ir.IntType(32), [POINTER, POINTER, WORD, POINTER])
-_FROM_PYTHON = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 4)
+# `observer(state, event)`, which are addresses.
+_OBSERVER = ir.FunctionType(WORD, [WORD, WORD])
+_FROM_PYTHON = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 3)
 
 
 class Mark(Operator):
@@ -81,7 +81,7 @@ class Observe(Operator):
 
     def lower(self, emit: Emitter, node: Apply, state: Reg, *operands: Reg) -> Reg | None:
         code, count = emit.code, node.attrs["vectors"]
-        event, answered = code.buffer(-1, INT64, EVENT_WORDS), code.buffer(0, INT64)
+        event = code.buffer(-1, INT64, EVENT_WORDS)
         vectors, step = list(operands[:count]), LISTED
         if vectors and not vectors[0].lanes:
             step = 0
@@ -96,18 +96,20 @@ class Observe(Operator):
             (event + place).store(scalar.lane(emit.mask.lowest_bit()))
         first_word = Pointer(code, code.builder.inttoptr(state.lane(0).value, POINTER), INT64)
         observer = code.builder.load(first_word.value, typ=ir.PointerType(_OBSERVER))
-        code.builder.call(observer, [answered.value, (answered + 1).value, state.lane(0).value, event.value])
+        answered = code.builder.call(observer, [state.lane(0).value, code.builder.ptrtoint(event.value, WORD)])
         if node.result is None:
             return None
         zeros = code.constant(0, INT64).spread
-        return code.choose(answered.load().ne(0), lambda: (event + SECOND_VECTOR).load(WARP_SIZE), zeros, likely=False)
+        return code.choose(
+            Reg(code, answered, INT64).ne(0), lambda: (event + SECOND_VECTOR).load(WARP_SIZE), zeros, likely=False
+        )
 
     def reference(self, warp: Warp, node: Apply, state: Lanes, *operands: Lanes) -> Lanes:
-        count, event = node.attrs["vectors"], np.zeros(EVENT_WORDS + 2, np.int64)
+        count, event = node.attrs["vectors"], np.zeros(EVENT_WORDS, np.int64)
         mask = np.packbits(warp.active, bitorder="little").view("<u4")[0]
         event[: STEP + 1] = node.attrs["site"], warp.geometry("block"), warp.geometry("warp"), mask, LISTED
         event[FIRST_VECTOR : FIRST_VECTOR + count * WARP_SIZE] = np.ravel(operands[:count])
         event[SCALARS : SCALARS + len(operands) - count] = [each[warp.active.argmax()] for each in operands[count:]]
-        start, observer = event.ctypes.data, _FROM_PYTHON(ctypes.c_int64.from_address(int(state[0])).value)
-        observer(start + 8 * EVENT_WORDS, start + 8 * EVENT_WORDS + 8, int(state[0]), start)
-        return event[SECOND_VECTOR:SCALARS] * (event[EVENT_WORDS] != 0)
+        observer = _FROM_PYTHON(ctypes.c_int64.from_address(int(state[0])).value)
+        has_answered = observer(int(state[0]), event.ctypes.data) != 0
+        return event[SECOND_VECTOR:SCALARS] * has_answered

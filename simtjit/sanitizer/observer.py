@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from simtjit.dtypes import WARP_SIZE
-from simtjit.observing.jit import ALL_LANES, Words, compiled, inlined, lane_value, lowest_bit, octets, row, words
+from simtjit.dtypes import ALL_LANES, WARP_SIZE
+from simtjit.observing.toolkit import Words, lane_value, lowest_bit, octet, row, words
 from simtjit.ops.observation import BLOCK, FIRST_VECTOR, MASK, SCALARS, SECOND_VECTOR, SITE, STEP, WARP
 from simtjit.sanitizer import layout as at
 from simtjit.sanitizer import pipes
@@ -12,7 +12,6 @@ from simtjit.sanitizer.ordering import fence, open_barrier, owner_of, segment_of
 from simtjit.sanitizer.races import cells_in_element, check, check_quiet_run, first_cell, record, record_pair
 
 
-@inlined
 def _slot_of(state: Words, block: int) -> Words:
     """A free slot has the number -1."""
     for _ in range(state[at.SLOT_COUNT]):
@@ -22,7 +21,6 @@ def _slot_of(state: Words, block: int) -> Words:
     return row(state[at.BLOCKS], state[at.LATEST_SLOT], at.SLOT_WORDS)
 
 
-@compiled
 def _start_block(state: Words, site: Words, block: int) -> None:
     slot = _slot_of(state, -1)
     for place in range(at.SLOT_WORDS if site[at.PIPE_MARKS] else at.PIPE_CLOCKS):
@@ -32,7 +30,6 @@ def _start_block(state: Words, site: Words, block: int) -> None:
     pipes.drain(state, slot)
 
 
-@inlined
 def _tag_in(site: Words, slot: Words, element: int) -> int:
     """Return the tag that a shared element was given, or `UNWRITTEN`."""
     first, start, tag = first_cell(site, slot, element), slot[at.START_TIME] << at.TIME_SHIFT, 0
@@ -46,20 +43,17 @@ def _tag_in(site: Words, slot: Words, element: int) -> int:
     return tag
 
 
-@inlined
 def _set_tag(site: Words, slot: Words, element: int, tag: int) -> None:
     first = first_cell(site, slot, element)
     for cell in range(first, first + cells_in_element(site)):
         words(site[at.TAGS])[cell] = tag
 
 
-@inlined
 def _read_tag(site: Words, slot: Words, number: int, thread: int, element: int) -> int:
     tag = _tag_in(site, slot, element)
     return number << at.TAG_SITE_SHIFT | thread << at.TAG_THREAD_SHIFT | element if tag == at.UNWRITTEN else tag
 
 
-@inlined
 def _is_a_defined_run(site: Words, slot: Words, element: int) -> bool:
     first, flawed = first_cell(site, slot, element), False
     writes, tags = row(site[at.WRITES], first, 1), row(site[at.TAGS], first, 1)
@@ -68,13 +62,12 @@ def _is_a_defined_run(site: Words, slot: Words, element: int) -> bool:
     return not flawed
 
 
-@compiled
 def _report_undefined(state: Words, slot: Words, tag: int, use: int, thread: int) -> None:
     first_thread = (slot[at.NUMBER] << at.WARP_BITS) * WARP_SIZE
     origin, element = tag >> at.TAG_THREAD_SHIFT & 0xFFFF, tag % (1 << at.TAG_THREAD_SHIFT)
     record(
         state,
-        Kind.UNDEFINED.value,
+        Kind.UNDEFINED,
         tag >> at.TAG_SITE_SHIFT,
         use,
         element,
@@ -83,7 +76,6 @@ def _report_undefined(state: Words, slot: Words, tag: int, use: int, thread: int
     )
 
 
-@compiled
 def _check_element(
     state: Words, site: Words, slot: Words, warp: int, event: int, access: int, element: int, is_same: bool
 ) -> None:
@@ -92,7 +84,6 @@ def _check_element(
         pipes.check_pipes(state, site, slot, event != Event.LOAD, access, element)
 
 
-@compiled
 def _access(state: Words, site: Words, slot: Words, warp: int, event: Words) -> int:
     kind, mask, answers = site[at.EVENT], event[MASK], 0
     first = segment_of(state, slot, warp) << at.TIME_SHIFT | event[SITE] << at.SITE_SHIFT
@@ -125,22 +116,21 @@ def _access(state: Words, site: Words, slot: Words, warp: int, event: Words) -> 
     return answers
 
 
-@inlined
 def _has_a_higher_twin(state: Words, event: Words, first: int, lane: int, higher: int) -> bool:
     """Of the lanes that store to one element, the highest counts. If it stores other bits, that is a race."""
     is_lost = event[SCALARS + 1] >> lane & 1 != 0
     if event[STEP] == 1 or not (is_lost or event[STEP] == 0):
         return False
     element = lane_value(event, lane)
-    for twin in range(WARP_SIZE - 1, lane, -1):
+    for below_top in range(WARP_SIZE - 1 - lane):
+        twin = WARP_SIZE - 1 - below_top
         if higher >> twin & 1 and lane_value(event, twin) == element:
             if is_lost:
-                record_pair(state, Kind.RACE.value, first + twin, first + lane, element)
+                record_pair(state, Kind.RACE, first + twin, first + lane, element)
             return True
     return False
 
 
-@compiled
 def _copy(state: Words, target: Words, slot: Words, event: Words) -> None:
     """The scalars are those of the `copy` operation, and the addresses of its two memories."""
     number, warp, size = event[SITE], at.SCALAR_UNIT, target[at.SIZE]
@@ -155,30 +145,28 @@ def _copy(state: Words, target: Words, slot: Words, event: Words) -> None:
                 continue
             tag = _read_tag(source, slot, number + 1, warp * WARP_SIZE, start) if source[at.TAGS] else 0
             if source[at.READS]:
-                _check_element(state, source, slot, warp, Event.LOAD.value, access + (1 << at.SITE_SHIFT), start, False)
+                _check_element(state, source, slot, warp, Event.LOAD, access + (1 << at.SITE_SHIFT), start, False)
             if target[at.TAGS]:
                 _set_tag(target, slot, to, tag)
             elif tag:
                 _report_undefined(state, slot, tag, number, warp * WARP_SIZE)
             is_same = True
             for byte in range(size):
-                is_same &= (
-                    octets(event[SCALARS + 8])[to * size + byte] == octets(event[SCALARS + 9])[start * size + byte]
+                is_same &= octet(event[SCALARS + 8] + to * size + byte) == octet(
+                    event[SCALARS + 9] + start * size + byte
                 )
-            _check_element(state, target, slot, warp, Event.STORE.value, access, to, is_same)
+            _check_element(state, target, slot, warp, Event.STORE, access, to, is_same)
 
 
-@compiled
 def _each_lane(state: Words, site: Words, slot: Words, warp: int, event: Words) -> None:
     for lane in range(WARP_SIZE):
         if event[MASK] >> lane & 1 and site[at.EVENT] == Event.UNDEFINED:
             _report_undefined(state, slot, lane_value(event, lane), event[SITE], warp * WARP_SIZE + lane)
         elif event[MASK] >> lane & 1:
             place = owner_of(slot, warp) * WARP_SIZE + lane
-            record(state, Kind.SUSPECT.value, event[SITE], event[SITE], lane_value(event, lane), place, place)
+            record(state, Kind.SUSPECT, event[SITE], event[SITE], lane_value(event, lane), place, place)
 
 
-@compiled
 def _pass_barrier(state: Words, slot: Words, warp: int, is_grid_wide: bool) -> None:
     """The first warp to go on opens it."""
     if slot[at.PASSED + warp] == slot[at.BARRIER_COUNT]:
@@ -189,9 +177,7 @@ def _pass_barrier(state: Words, slot: Words, warp: int, is_grid_wide: bool) -> N
     slot[at.PASSED + warp] = slot[at.BARRIER_COUNT]
 
 
-@compiled
-def observe(address: int, event: Words) -> int:
-    state = words(address)
+def observe(state: Words, event: Words) -> int:
     site = row(state[at.SITES], event[SITE], at.SITE_WORDS)
     kind = site[at.EVENT]
     state[at.IS_FULL] |= state[at.NOW] + 1 >= state[at.MAX_SEGMENTS]

@@ -6,18 +6,16 @@ a vector clock would need an entry for every warp of the launch.
 
 from __future__ import annotations
 
-from simtjit.observing.jit import Words, compiled, inlined, row, words
+from simtjit.observing.toolkit import Words, row, words
 from simtjit.sanitizer import layout as at
 
 UNORDERED, ORDERED, SAME_WARP = range(3)
 
 
-@inlined
 def owner_of(slot: Words, warp: int) -> int:
     return slot[at.NUMBER] << at.WARP_BITS | warp
 
 
-@inlined
 def segment_of(state: Words, slot: Words, warp: int) -> int:
     if slot[at.SEGMENT + warp] < slot[at.BARRIER_TIME]:
         slot[at.SEGMENT + warp] = state[at.NOW]
@@ -26,12 +24,10 @@ def segment_of(state: Words, slot: Words, warp: int) -> int:
     return slot[at.SEGMENT + warp]
 
 
-@inlined
 def _fact(state: Words, number: int) -> Words:
     return row(state[at.FACTS], number, at.FACT_WORDS)
 
 
-@compiled
 def _new_fact(state: Words, owner: int, left: int, right: int) -> int:
     if state[at.FACT_COUNT] + 1 == state[at.MAX_FACTS]:
         state[at.IS_FULL] = 1
@@ -42,7 +38,6 @@ def _new_fact(state: Words, owner: int, left: int, right: int) -> int:
     return state[at.FACT_COUNT]
 
 
-@compiled
 def _join(state: Words, owner: int, a: int, b: int) -> int:
     """A warp that spins on a flag joins the same facts again and again, which must make no new ones."""
     newer, older = max(a, b), min(a, b)
@@ -52,7 +47,6 @@ def _join(state: Words, owner: int, a: int, b: int) -> int:
     return _new_fact(state, owner, newer, older)
 
 
-@compiled
 def fence(state: Words, slot: Words, warp: int, reaches_all_blocks: bool) -> None:
     number = _new_fact(state, owner_of(slot, warp), slot[at.KNOWN + warp], 0)
     fact, fences, bucket = _fact(state, number), words(state[at.LAST_FENCES]), slot[at.NUMBER] % state[at.FENCE_BUCKETS]
@@ -67,7 +61,6 @@ def fence(state: Words, slot: Words, warp: int, reaches_all_blocks: bool) -> Non
         slot[at.KNOWN_TO_ALL + warp] = number
 
 
-@compiled
 def pass_through_flag(state: Words, slot: Words, warp: int, flag: Words, reads_it: bool) -> None:
     """A flag holds what was released to every block, and what to one block, whose number follows."""
     owner = owner_of(slot, warp)
@@ -81,22 +74,24 @@ def pass_through_flag(state: Words, slot: Words, warp: int, flag: Words, reads_i
         slot[at.KNOWN + warp], slot[at.KNOWN_TO_ALL + warp] = _join(state, owner, flag[0], to_block), flag[0]
 
 
-@compiled
 def open_barrier(state: Words, slot: Words) -> None:
     slot[at.BARRIER_TIME] = state[at.NOW]
     slot[at.BARRIER_COUNT] += 1
     if state[at.FACT_COUNT]:
-        for field in (at.KNOWN, at.KNOWN_TO_ALL):
-            together = previous = slot[field]
-            for warp in range(at.SCALAR_UNIT + 1):
-                if slot[field + warp] != previous:
-                    previous = slot[field + warp]
-                    together = _join(state, owner_of(slot, warp), together, previous)
-            for warp in range(at.SCALAR_UNIT + 1):
-                slot[field + warp] = together
+        _pool(state, slot, at.KNOWN)
+        _pool(state, slot, at.KNOWN_TO_ALL)
 
 
-@inlined
+def _pool(state: Words, slot: Words, field: int) -> None:
+    together = previous = slot[field]
+    for warp in range(at.SCALAR_UNIT + 1):
+        if slot[field + warp] != previous:
+            previous = slot[field + warp]
+            together = _join(state, owner_of(slot, warp), together, previous)
+    for warp in range(at.SCALAR_UNIT + 1):
+        slot[field + warp] = together
+
+
 def _reach(state: Words, number: int) -> None:
     if number and _fact(state, number)[at.STAMP] != state[at.SEARCH_STAMP]:
         _fact(state, number)[at.STAMP] = state[at.SEARCH_STAMP]
@@ -104,7 +99,6 @@ def _reach(state: Words, number: int) -> None:
         state[at.PENDING_COUNT] += 1
 
 
-@compiled
 def _is_known(state: Words, root: int, segment: int, owner: int) -> bool:
     """Only facts later than the segment can cover it. The search goes on from where the last one for `root` ended."""
     if root != state[at.SEARCH_ROOT]:
@@ -132,7 +126,6 @@ def _is_known(state: Words, root: int, segment: int, owner: int) -> bool:
     return False
 
 
-@inlined
 def relation(state: Words, slot: Words, warp: int, access: int, floor: int) -> int:
     """Say how an earlier access stands to what `warp` does now. Everything before the time `floor` is ordered."""
     segment = access >> at.TIME_SHIFT

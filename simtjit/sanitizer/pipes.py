@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from simtjit.observing.jit import Words, compiled, inlined, lowest_bit, row
+from simtjit.observing.toolkit import Words, lowest_bit, row
 from simtjit.sanitizer import layout as at
 from simtjit.sanitizer.layout import Event, Kind
 from simtjit.sanitizer.races import cells_in_element, first_cell, record_pair
@@ -13,24 +13,20 @@ from simtjit.sanitizer.races import cells_in_element, first_cell, record_pair
 SCALAR_PIPE = at.PIPES.index("S")
 
 
-@inlined
 def _clock(pipe: int) -> int:
     return at.PIPE_CLOCKS + pipe * at.PIPE_COUNT
 
 
-@inlined
 def _merge(slot: Words, into: int, source: int) -> None:
     for pipe in range(at.PIPE_COUNT):
         slot[into + pipe] = max(slot[into + pipe], slot[source + pipe])
 
 
-@compiled
 def drain(state: Words, slot: Words) -> None:
     for place in range(at.PIPE_CLOCKS, at.HELD):
         slot[place] = state[at.NOW] - 1
 
 
-@compiled
 def begin_operation(state: Words, slot: Words, pipe: int) -> None:
     """An operation is the segments from now until the next one begins."""
     slot[at.SEGMENT + at.SCALAR_UNIT] = 0
@@ -40,7 +36,6 @@ def begin_operation(state: Words, slot: Words, pipe: int) -> None:
             slot[_clock(pipe) + other] = max(slot[_clock(pipe) + other], slot[_clock(SCALAR_PIPE) + other])
 
 
-@compiled
 def end_operation(state: Words, slot: Words, pipe: int) -> None:
     slot[_clock(pipe) + pipe] = state[at.NOW] - 1
     while slot[at.HELD + pipe]:
@@ -48,7 +43,6 @@ def end_operation(state: Words, slot: Words, pipe: int) -> None:
         slot[at.HELD + pipe] &= slot[at.HELD + pipe] - 1
 
 
-@compiled
 def synchronise(state: Words, site: Words, slot: Words, number: int) -> None:
     event, pipe, other = site[at.EVENT], site[at.PIPE], site[at.OTHER_PIPE]
     flag = at.PIPE_FLAGS + ((pipe * at.PIPE_COUNT + other) * at.EVENT_IDS + number % at.EVENT_IDS) * at.FLAG_WORDS
@@ -73,7 +67,6 @@ def synchronise(state: Words, site: Words, slot: Words, number: int) -> None:
         drain(state, slot)
 
 
-@inlined
 def check_pipes(state: Words, site: Words, slot: Words, writes: bool, access: int, element: int) -> None:
     """A cell keeps each pipe's last read, and then each pipe's last write."""
     pipe, first = site[at.PIPE], first_cell(site, slot, element)
@@ -82,5 +75,5 @@ def check_pipes(state: Words, site: Words, slot: Words, writes: bool, access: in
         for place in range(0 if writes else at.PIPE_COUNT, 2 * at.PIPE_COUNT):
             other = place - at.PIPE_COUNT if place >= at.PIPE_COUNT else place
             if other != pipe and marks[place] >> at.TIME_SHIFT > slot[_clock(pipe) + other]:
-                record_pair(state, Kind.PIPES.value, access, marks[place], element)
+                record_pair(state, Kind.PIPES, access, marks[place], element)
         marks[pipe + at.PIPE_COUNT * writes] = access

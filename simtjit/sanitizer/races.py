@@ -7,13 +7,12 @@ access from the second one's warp would otherwise hide.
 from __future__ import annotations
 
 from simtjit.dtypes import WARP_SIZE
-from simtjit.observing.jit import Words, compiled, inlined, row, words
+from simtjit.observing.toolkit import Words, row, words
 from simtjit.sanitizer import layout as at
 from simtjit.sanitizer.layout import Event, Kind
 from simtjit.sanitizer.ordering import SAME_WARP, UNORDERED, pass_through_flag, relation
 
 
-@compiled
 def record(state: Words, kind: int, site: int, other_site: int, element: int, place: int, other_place: int) -> None:
     key = (kind << at.TIME_SHIFT | site) << at.TIME_SHIFT | other_site
     start = (kind + site * 2654435761 + other_site * 40503) % at.MAX_FINDINGS
@@ -27,38 +26,31 @@ def record(state: Words, kind: int, site: int, other_site: int, element: int, pl
             return
 
 
-@inlined
 def site_in(access: int) -> int:
     return access >> at.SITE_SHIFT & at.SITE_MASK
 
 
-@inlined
 def place_of(state: Words, access: int) -> int:
     return words(state[at.OWNERS])[access >> at.TIME_SHIFT] * WARP_SIZE + access % WARP_SIZE
 
 
-@compiled
 def record_pair(state: Words, kind: int, access: int, earlier: int, element: int) -> None:
     record(state, kind, site_in(access), site_in(earlier), element, place_of(state, access), place_of(state, earlier))
 
 
-@inlined
 def first_cell(site: Words, slot: Words, element: int) -> int:
     return ((element * site[at.SIZE] + site[at.ORIGIN]) >> site[at.SHIFT]) + slot[at.SLOT] * site[at.CELLS]
 
 
-@inlined
 def cells_in_element(site: Words) -> int:
     return max(site[at.SIZE] >> site[at.SHIFT], 1)
 
 
-@inlined
 def _floor(state: Words, site: Words, slot: Words) -> int:
     """In shared memory, that covers what an earlier block left in the slot's shadows."""
     return slot[at.BARRIER_TIME] if site[at.CELLS] else state[at.GRID_TIME]
 
 
-@inlined
 def _conflict(
     state: Words, slot: Words, warp: int, earlier: int, access: int, element: int, floor: int, kind: int
 ) -> bool:
@@ -66,21 +58,20 @@ def _conflict(
     if found == UNORDERED:
         record_pair(state, kind, access, earlier, element)
     elif found == SAME_WARP and (earlier ^ access) % WARP_SIZE:
-        record_pair(state, Kind.WARP_SYNCHRONOUS.value, access, earlier, element)
+        record_pair(state, Kind.WARP_SYNCHRONOUS, access, earlier, element)
     return found == UNORDERED
 
 
-@inlined
 def check(
     state: Words, site: Words, slot: Words, warp: int, event: int, access: int, element: int, is_same: bool
 ) -> None:
     """`is_same` says that a store changes nothing."""
-    floor, first, race = _floor(state, site, slot), first_cell(site, slot, element), Kind.RACE.value
+    floor, first, race = _floor(state, site, slot), first_cell(site, slot, element), Kind.RACE
     writes, reads, atomics = words(site[at.WRITES]), words(site[at.READS]), words(site[at.ATOMICS])
     for cell in range(first, first + cells_in_element(site)):
         if site[at.WRITES]:
             is_benign = event == Event.STORE and is_same
-            kind = Kind.SAME_VALUE.value if is_benign else race
+            kind = Kind.SAME_VALUE if is_benign else race
             is_unordered = _conflict(state, slot, warp, writes[cell], access, element, floor, kind)
             if event == Event.STORE and not (is_unordered and is_benign):
                 writes[cell] = access
@@ -101,19 +92,17 @@ def check(
             atomics[cell] = access  # one whose result is used has seen all the earlier ones
 
 
-@inlined
 def _is_quiet(shadow: int, first: int, access: int, floor: int) -> bool:
     """Say whether each lane's cell is settled, or is that same lane's in this segment."""
     if not shadow:
         return True
     cells, noisy = row(shadow, first, 1), False
     for lane in range(WARP_SIZE):
-        is_own = (cells[lane] ^ (access + lane)) & ~(at.SITE_MASK << at.SITE_SHIFT) == 0
-        noisy |= (cells[lane] >= floor << at.TIME_SHIFT) & ~is_own
+        is_another = (cells[lane] ^ (access + lane)) & ~(at.SITE_MASK << at.SITE_SHIFT) != 0
+        noisy |= (cells[lane] >= floor << at.TIME_SHIFT) & is_another
     return not noisy
 
 
-@inlined
 def check_quiet_run(state: Words, site: Words, slot: Words, event: int, access: int, element: int) -> bool:
     """Take a whole warp's load or store of consecutive cells at once, if there is nothing to report."""
     floor, first = _floor(state, site, slot), first_cell(site, slot, element)

@@ -16,6 +16,7 @@ from simtjit.sanitizer import layout as at
 from simtjit.sanitizer.events import Site, is_watched
 from simtjit.sanitizer.findings import Occurrence
 from simtjit.sanitizer.layout import Event, Kind
+from simtjit.sanitizer.observer import observe
 
 _MOST_SEGMENTS, _MOST_FACTS = 1 << 33, 1 << 28
 _SHADOWS = {Event.STORE: at.WRITES, Event.LOAD: at.READS, Event.ATOMIC: at.ATOMICS}
@@ -112,7 +113,7 @@ class Shadow:
         arena = self._arena
         state, slots = arena.table([0] * at.STATE_WORDS), arena.table(np.zeros((self._slots, at.SLOT_WORDS), np.int64))
         slots[:, at.NUMBER] = -1
-        state[at.OBSERVER] = address_of_observer("simtjit.sanitizer.observer")
+        state[at.OBSERVER] = address_of_observer(observe)
         state[[at.SITES, at.FINDINGS, at.BLOCKS]] = [each.ctypes.data for each in (self._rows, self._findings, slots)]
         state[[at.NOW, at.GRID_TIME, at.SLOT_COUNT, at.HAS_FENCES]] = 1, 1, self._slots, self._has_fences
         state[at.OWNERS], state[at.MAX_SEGMENTS] = arena.reserve_up_to(_MOST_SEGMENTS, 1)
