@@ -32,13 +32,14 @@ def race(benchmark, request):
     """`race(table, subject, peers)` times `subject` with pytest-benchmark, and each of `peers` before each round.
 
     A peer that does less work than the subject is given as `(function, factor)`, and its time is scaled up.
+    One that ran in another process is given as its seconds.
     """
 
     def run(table, subject, peers, rounds=9):
-        best = dict.fromkeys(peers, math.inf)
+        best = {name: peer if isinstance(peer, float) else math.inf for name, peer in peers.items()}
 
         def time_peers():
-            for name, peer in peers.items():
+            for name, peer in ((name, peer) for name, peer in peers.items() if not isinstance(peer, float)):
                 function, factor = peer if isinstance(peer, tuple) else (peer, 1)
                 start = time.perf_counter()
                 function()

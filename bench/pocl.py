@@ -38,7 +38,7 @@ def queue() -> Any:
     except ImportError:
         return None
     try:
-        platforms = [each for each in cl.get_platforms() if "PoCL" in each.version]
+        platforms = [each for each in cl.get_platforms() if "PoCL" in each.version or each.name == "Oclgrind"]
     except cl.Error:
         return None
     return cl.CommandQueue(cl.Context(platforms[0].get_devices()[:1])) if platforms else None

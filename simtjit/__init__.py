@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from simtjit import simt
     from simtjit.debugger.tracing import trace
     from simtjit.host.imports import install
+    from simtjit.profiler.profiles import load_profile, profile
+    from simtjit.profiler.storage import FormatError
     from simtjit.runtime.decorators import kernel
     from simtjit.runtime.kernel import Kernel
     from simtjit.sanitizer.report import sanitize
@@ -20,6 +22,7 @@ __version__ = "0.1.0"
 __all__ = [
     "CompileError",
     "Error",
+    "FormatError",
     "HazardError",
     "Kernel",
     "KernelFault",
@@ -27,7 +30,9 @@ __all__ = [
     "PortabilityWarning",
     "install",
     "kernel",
+    "load_profile",
     "options",
+    "profile",
     "sanitize",
     "simt",
     "trace",
@@ -40,6 +45,9 @@ _HOMES = {
     "Kernel": "runtime.kernel",
     "sanitize": "sanitizer.report",
     "trace": "debugger.tracing",
+    "profile": "profiler.profiles",
+    "load_profile": "profiler.profiles",
+    "FormatError": "profiler.storage",
 }
 
 

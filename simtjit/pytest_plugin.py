@@ -10,6 +10,8 @@ import pytest
 
 import simtjit
 
+pytest_plugins = ["simtjit.pytest_tools"]
+
 # The vendor's test suites take these, from a `conftest.py` that may or may not have come along.
 _CARD_OPTIONS = ("--device", "--test_case_info", "--cards-per-case")
 

@@ -12,6 +12,7 @@ SMALL_SIZES = {
     "rmsnorm": 3,
     "moe_dispatch": 20,
     "kv_scatter": 5,
+    "transpose": 64,
 }
 
 

@@ -22,6 +22,7 @@ LAYERS = [
         "host",
         "__init__",
         "cli",
+        "pytest_tools",
         "pytest_plugin",
         "__main__",
     ),

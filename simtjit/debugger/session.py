@@ -7,6 +7,7 @@ import cmd
 import linecache
 import math
 import os
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -17,6 +18,7 @@ from simtjit.errors import Position
 from simtjit.ir.nodes import Apply, Space, Value
 from simtjit.reference.interpreter import WarpRun
 from simtjit.semantics.values import ArrayView, Scalar
+from simtjit.settings import OptionError
 
 
 class Debugger(cmd.Cmd):
@@ -50,6 +52,10 @@ class Debugger(cmd.Cmd):
         if is_chosen and warp in self._statements:  # else the debugger has just stopped at this line
             self.block, self.warp = warp.block.number, warp.number
             self._stop(warp, self._statements[warp])
+
+    def say_if_never_stopped(self) -> None:
+        if not self.has_stopped:
+            print(f"simtjit: warp {self.warp} of block {self.block} never came to a place to stop", file=sys.stderr)
 
     def _has_break(self, position: Position) -> bool:
         return any(line == position.lineno and position.filename.endswith(file) for file, line in self.breaks)
@@ -130,7 +136,7 @@ class Debugger(cmd.Cmd):
         if not 1 <= len(numbers) <= 2 or not all(map(str.isdecimal, numbers)):
             self._say("*** write `warp WARP` or `warp WARP BLOCK`")
             return False
-        self.warp, self.block = map(int, [*numbers, self.block][:2])
+        self.warp, self.block = map(int, [*numbers, str(self.block)][:2])
         return self._resume(math.inf)
 
     def do_break(self, argument: str) -> None:
@@ -192,7 +198,7 @@ class Debugger(cmd.Cmd):
 def _parsed(place: str, default_file: str = "") -> tuple[str, int]:
     file, _, line = place.strip().rpartition(":")
     if not line.isdecimal():
-        raise ValueError(f"a breakpoint is LINE or FILE:LINE, not {place!r}")
+        raise OptionError(f"a breakpoint is LINE or FILE:LINE, not {place!r}")
     return file.removeprefix("./") or default_file, int(line)
 
 

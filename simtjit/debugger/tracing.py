@@ -23,7 +23,8 @@ CELL, ROW, ARROW_HEIGHT, MARGIN, TEXT_WIDTH = 16, 18, 44, 12, 520  # pixels
 LONGEST_TEXT = 64
 _STYLE = (
     ".simtjit text{font:12px monospace;fill:#1a202c;white-space:pre}.simtjit .number{font-size:9px;text-anchor:middle}"
-    ".simtjit .on{fill:#2b6cb0}.simtjit .off{fill:#e2e8f0}.simtjit .arrow{stroke:#4a5568}.simtjit .undefined{stroke:#e53e3e}"
+    ".simtjit .on{fill:#2b6cb0}.simtjit .off{fill:#e2e8f0}"
+    ".simtjit .arrow{stroke:#4a5568}.simtjit .undefined{stroke:#e53e3e}"
 )
 
 
@@ -84,11 +85,12 @@ class Trace:
             parts.append(_text(MARGIN, top + 12, note))
             top += ROW
         width, height = TEXT_WIDTH + WARP_SIZE * CELL + MARGIN, top + MARGIN
+        size = f'width="{width}" height="{height}"'
         tip = '<marker id="simtjit-tip" markerWidth="5" markerHeight="5" refX="5" refY="2.5" orient="auto">'
         head = [
-            f'<svg xmlns="http://www.w3.org/2000/svg" class="simtjit" width="{width}" height="{height}" viewBox="0 0 {width} {height}">',
+            f'<svg xmlns="http://www.w3.org/2000/svg" class="simtjit" {size} viewBox="0 0 {width} {height}">',
             f'<style>{_STYLE}</style>{tip}<path d="M0 0L5 2.5L0 5z" fill="#4a5568"/></marker>',
-            f'<rect width="{width}" height="{height}" fill="white"/>',
+            f'<rect {size} fill="white"/>',
         ]
         return "\n".join([*head, *parts, "</svg>\n"])
 

@@ -66,6 +66,7 @@ class Context:
         self.outside = Outside()
         self.frames: list[Frame] = []
         self.variables: dict[tuple[Position, str], Any] = {}  # for `inspect`
+        self.definitions: dict[ast.AST, Definition] = {}  # of the functions that were read
         self.in_vector_section = False
         self._orders, self._visits = itertools.count(), itertools.count()
 
@@ -104,6 +105,8 @@ class Context:
     def entered(self, frame: Frame, strict: bool, simt: bool) -> Iterator[None]:
         level = self.site.strict, self.site.simt
         self.frames.append(frame)
+        if not frame.is_library:
+            self.definitions[frame.definition.node] = frame.definition
         self.site.strict, self.site.simt = strict, simt
         try:
             yield

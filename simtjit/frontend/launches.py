@@ -58,7 +58,7 @@ class Launches(Inlining):
         """Have one warp run one of simtjit's own relaxed kernels."""
         builder = self.builder
         self.site.use_on(pipe, *args)
-        threads = Threads(builder.position, (WARP_SIZE, 1, 1), WARP_SIZE, pipe=pipe)
+        threads = Threads(builder.position, (WARP_SIZE, 1, 1), WARP_SIZE, pipe=pipe, is_library=True)
 
         def leave(item: Any) -> None:
             builder.jump(threads)

@@ -147,7 +147,7 @@ class Loops(Statements):
                 condition = Scalar.of(counter.continues(index))
             body = loop.body
             if isinstance(condition, Scalar):
-                branch = builder.branch(condition.value)
+                branch = builder.branch(condition.value, is_written=True)
                 body, builder.region = branch.then, branch.otherwise
             if condition is not True:
                 done.arrive(frame.bindings)

@@ -12,6 +12,7 @@ from simtjit.errors import Position, Refusal
 from simtjit.frontend.functions import Marked, Role
 from simtjit.frontend.loops import Loops
 from simtjit.frontend.outside import Outside
+from simtjit.frontend.source import Definition
 from simtjit.ir.builder import Builder
 from simtjit.ir.nodes import Block, Memory, Program, Space, Value
 from simtjit.ir.ranges import MAX_EXTENT, Range
@@ -46,6 +47,7 @@ class Translation:
     program: Program
     outside: Outside
     variables: dict[tuple[Position, str], Any]
+    definitions: list[Definition]
 
 
 def max_blocks(function: Marked) -> int:
@@ -86,7 +88,9 @@ def _translate(
     sizes = dict.fromkeys(parameters.sizes, Range(0, MAX_EXTENT))
     program = Program(function.name, function.position, parameters.listed, root, max_blocks(function), sizes)
     verify(program)
-    return Translation(program, translator.outside, translator.variables), translator.site
+    return Translation(
+        program, translator.outside, translator.variables, list(translator.definitions.values())
+    ), translator.site
 
 
 def too_deep(function: Marked) -> Exception:

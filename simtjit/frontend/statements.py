@@ -158,7 +158,7 @@ class Statements(Calls):
             return
         frame, builder, join = self.frame, self.builder, self.new_join()
         with builder.inside(join.block.body):
-            branch = builder.branch(condition.value)
+            branch = builder.branch(condition.value, is_written=True)
         before = frame.bindings
         for region, statements in ((branch.then, node.body), (branch.otherwise, node.orelse)):
             frame.bindings = dict(before)

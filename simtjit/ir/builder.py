@@ -57,8 +57,8 @@ class Builder:
         self.region.end = jump = Jump(target, list(operands))
         return jump
 
-    def branch(self, condition: Value) -> If:
-        self.region.end = branch = If(condition, self.position)
+    def branch(self, condition: Value, is_written: bool = False) -> If:
+        self.region.end = branch = If(condition, self.position, is_written=is_written)
         return branch
 
     @contextmanager

@@ -141,6 +141,7 @@ class Threads:
     values: list[Value] = field(default_factory=list)  # always empty
     has_whole_warps: bool = False  # the x size and the launch's threads are multiples of the warp size
     pipe: str = "V"  # of an outer kernel
+    is_library: bool = False  # simtjit's own code for a Tile operation
 
 
 @dataclass(eq=False)
@@ -157,6 +158,7 @@ class If:
     position: Position
     then: Region = field(default_factory=Region)
     otherwise: Region = field(default_factory=Region)
+    is_written: bool = False  # the test of an `if` statement or a loop, as the front end gives it
 
 
 Statement = Apply | Block | Threads

@@ -1,7 +1,7 @@
 """Compiles observers: Python functions in which every value is a 64-bit integer, and a subscript reads a word.
 
-They have assignments, `if`, `while`, `for` over a range, and calls of each other. `njit` could compile them too, but takes
-ten times as long, which every fresh CI machine would pay; and the kernel compiler inlines every call.
+They have assignments, `if`, `while`, `for` over a range, and calls of each other. `njit` takes ten times as long over
+them, which every fresh CI machine would pay; and the kernel compiler would inline every call.
 """
 
 from __future__ import annotations
@@ -32,12 +32,12 @@ def _address(number: Reg) -> Pointer:
 
 
 _OPERATORS: dict[type, Callable[..., Reg]] = {
-    **{ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.USub: operator.neg},
-    **{ast.FloorDiv: _floor_divide, ast.Mod: lambda a, b: a - _floor_divide(a, b) * b},
-    **{ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor, ast.Invert: operator.invert},
-    **{ast.LShift: operator.lshift, ast.RShift: operator.rshift, ast.Not: lambda a: a.eq(0)},
-    **{ast.Eq: Reg.eq, ast.NotEq: Reg.ne, ast.Lt: Reg.lt, ast.LtE: Reg.le, ast.Gt: Reg.gt, ast.GtE: Reg.ge},
-}
+    ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.USub: operator.neg,
+    ast.FloorDiv: _floor_divide, ast.Mod: lambda a, b: a - _floor_divide(a, b) * b,
+    ast.BitAnd: operator.and_, ast.BitOr: operator.or_, ast.BitXor: operator.xor, ast.Invert: operator.invert,
+    ast.LShift: operator.lshift, ast.RShift: operator.rshift, ast.Not: lambda a: a.eq(0),
+    ast.Eq: Reg.eq, ast.NotEq: Reg.ne, ast.Lt: Reg.lt, ast.LtE: Reg.le, ast.Gt: Reg.gt, ast.GtE: Reg.ge,
+}  # fmt: skip
 _BUILT_IN: dict[Any, Callable[..., Reg]] = {
     min: Reg.at_most,
     max: Reg.at_least,

@@ -30,3 +30,13 @@ class _Sweeper(Rewriter):
 
     def passed(self, target: Target, operands: Sequence[Value]) -> list[Value]:
         return [self.new(each) for each, value in zip(operands, target.values, strict=True) if value in self.needed]
+
+
+def without_marks(program: Program) -> Program:
+    """Statement marks hold the front end's objects, which would keep the disk cache from knowing the program again."""
+    return _Unmarker(program).run()
+
+
+class _Unmarker(Rewriter):
+    def apply(self, node: Apply, operands: Sequence[Value]) -> Value | None:
+        return None if node.op == "statement" else super().apply(node, operands)

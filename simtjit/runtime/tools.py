@@ -1,4 +1,4 @@
-"""A launch under the sanitizer, the debugger or a trace: which are on, and the form of the kernel that they need."""
+"""A launch under the sanitizer, the profiler, the debugger or a trace."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from simtjit.frontend.program import Translation
 from simtjit.ir.launch import Launch, Outcome
+from simtjit.passes.dead_code import without_marks
 from simtjit.runtime.specialisation import Specialisation
 from simtjit.settings import active_tool, setting
 
@@ -17,12 +18,13 @@ _LEFT_OUT = frozenset({"versions", "speculation"})  # observers take most of the
 
 class Tools(NamedTuple):
     report: Any
+    profile: Any
     watcher: Any
 
     @staticmethod
     def for_launch(has_breakpoint: bool) -> Tools | None:
         """Each tool's code loads only when it is used."""
-        report, watcher = active_tool("sanitizer"), active_tool("watcher")
+        report, profile, watcher = map(active_tool, ("sanitizer", "profiler", "watcher"))
         if watcher is not None and not watcher.is_watching and not has_breakpoint:
             watcher = None
         if report is None and setting("sanitize"):
@@ -33,7 +35,8 @@ class Tools(NamedTuple):
             from simtjit.debugger.session import Debugger
 
             watcher = Debugger(setting("debug_block"), setting("debug_warp"))
-        return None if report is None and watcher is None else Tools(report, watcher)
+        tools = Tools(report, profile, watcher)
+        return tools if any(tools.needs) else None
 
     @property
     def needs(self) -> tuple[bool, ...]:
@@ -45,22 +48,32 @@ class Instrumented:
 
     def __init__(self, tools: Tools, translate: Callable[[bool], Translation]) -> None:
         """`translate` takes whether to mark each statement."""
-        translation = translate(tools.watcher is not None)
-        self._original = program = translation.program
+        self._translation = translation = translate(tools.watcher is not None or tools.profile is not None)
+        program = translation.program
+        if tools.profile is not None:
+            from simtjit.profiler import events
+
+            program, self._profiler_sites = events.instrument(program)
         if tools.report is not None:
             from simtjit.sanitizer.definedness import instrument
 
             program, self._sanitizer_sites = instrument(program)
+        if tools.watcher is None:
+            program = without_marks(program)
         self._form = Specialisation(replace(translation, program=program))
 
     def run(self, tools: Tools, launch: Launch, conclude: Callable[[Outcome, str], None]) -> None:
         """`conclude` takes the outcome and the engine, and raises any fault. The tools see the launch before that."""
-        observers = []
+        observers, original = list[Any](), self._translation.program
+        if tools.profile is not None:
+            from simtjit.profiler.counting import Tallies
+
+            observers.append(tallies := Tallies(self._translation, self._profiler_sites, launch))
         if tools.report is not None:
             from simtjit.sanitizer.findings import findings_of
             from simtjit.sanitizer.shadow import Shadow
 
-            observers.append(shadow := Shadow(self._original, self._sanitizer_sites, launch, self._form.may_wait))
+            observers.append(shadow := Shadow(original, self._sanitizer_sites, launch, self._form.may_wait))
         observed = launch._replace(words=[*launch.words, *(each.address for each in observers)], workers=1)
         engine = "reference" if tools.watcher is not None else setting("engine")
         if tools.watcher is not None:
@@ -70,7 +83,9 @@ class Instrumented:
         else:
             outcome, _ = self._form.run_compiled(observed, _LEFT_OUT | setting("disable"))
         if tools.report is not None:
-            tools.report.add_launch(findings_of(self._original, launch, shadow.occurrences(), outcome.late_barriers))
+            tools.report.add_launch(findings_of(original, launch, shadow.occurrences(), outcome.late_barriers))
         conclude(outcome, engine)
+        if tools.profile is not None:
+            tools.profile.add_launch(tallies.profile())
         if tools.report is not None:
             tools.report.after_launch()

@@ -205,7 +205,7 @@ class _Describer:
     def _pipes(self) -> tuple[str, str, str]:
         first, second = self.other.pipes[0], self.site.pipes[0]
         pair = f"set_pipe=pl.PipeType.{first}, wait_pipe=pl.PipeType.{second}, event_id=0"
-        advice = f"call `pl.system.sync_src({pair})` and then `sync_dst` alike between them, or use a tile group with mutex ids"
+        advice = f"call `pl.system.sync_src({pair})` and `sync_dst` alike between them, or use mutex ids"
         return "missing-pipe-sync", f"pipes {first} and {second} access {self._named} with no flag between them", advice
 
     def _suspect(self) -> tuple[str, str, str]:

@@ -50,7 +50,7 @@ class Kind(enum.IntEnum):
     STATE_WORDS,
 ) = range(24)  # fmt: skip
 
-# A site. Memory is followed in *cells* of the narrowest element that reaches it; a shared one has `CELLS` for each slot.
+# A site. Memory is followed in *cells* of the narrowest element that reaches it. Shared has `CELLS` in each slot.
 (
     EVENT, IS_SCALAR, PIPE, OTHER_PIPE, SIZE, ORIGIN, SHIFT, CELLS,
     WRITES, READS, ATOMICS, FLAGS, TAGS, PIPE_MARKS,  # the addresses of shadows; 0 for one that is not needed

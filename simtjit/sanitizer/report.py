@@ -8,6 +8,7 @@ import json
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from simtjit.errors import HazardError, PortabilityWarning
 from simtjit.sanitizer.findings import SEVERITIES, Finding
@@ -51,6 +52,13 @@ class Report:
             error.findings = self.findings
             raise error
 
+    def conclude(self) -> None:
+        """For a report that nobody holds: raise its errors, and give its warnings as Python's."""
+        self.raise_on_error()
+        for each in self.findings:
+            if each.severity == "warning" and each.kind != "barrier-after-exit":  # which always warns
+                warnings.warn_explicit(str(each), PortabilityWarning, each.filename, each.lineno, registry=_shown)
+
     def to_json(self) -> str:
         findings = [each.as_dict() for each in self.findings]
         head = {"format": "simtjit-findings", "version": FORMAT_VERSION, "launches": self.launches}
@@ -81,10 +89,7 @@ class EachLaunch(Report):
     """What the `sanitize` option gives: a launch with an error raises it at once."""
 
     def after_launch(self) -> None:
-        self.raise_on_error()
-        for each in self.findings:
-            if each.severity == "warning" and each.kind != "barrier-after-exit":  # which always warns
-                warnings.warn_explicit(str(each), PortabilityWarning, each.filename, each.lineno, registry=_shown)
+        self.conclude()
 
 
-_shown: dict[object, object] = {}
+_shown: dict[Any, Any] = {}

@@ -1,0 +1,53 @@
+"""What the sanitizer and the profiler cost."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+import simtjit
+from bench import pocl
+from bench.workloads import WORKLOADS
+
+NAMES = [
+    *("axpy", "warp_normalise", "warp_prefix_sum", "lane_lookup"),
+    *("row_softmax", "julia_set", "matmul_32x32", "shared_histogram"),
+]
+
+
+def under(tool, work):
+    arguments = work.fresh_arguments()
+
+    def launch():
+        with tool():
+            work.launch(*arguments)
+
+    launch()
+    work.check(arguments[-1])
+    return launch, {"an ordinary launch": lambda: work.launch(*arguments)}
+
+
+def has_oclgrind():
+    return shutil.which("oclgrind") is not None and pocl.queue() is not None
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_sanitizer(race, name):
+    work = WORKLOADS[name]()
+    launch, peers = under(simtjit.sanitize, work)
+    if has_oclgrind():
+        command = ["oclgrind", "--data-races", "--num-threads", "1", sys.executable, "-m", "bench.oclgrind", name]
+        peers["Oclgrind"] = float(subprocess.check_output(command, stderr=subprocess.DEVNULL)) * work.threads
+    race("Sanitized launches", launch, peers, rounds=5)
+
+
+def test_oclgrind_takes_part():
+    if not has_oclgrind():
+        pytest.skip("Oclgrind is not installed: run `apt install oclgrind`. It needs pyopencl and PoCL too")
+    assert "Oclgrind" in subprocess.check_output(["oclgrind", "--version"], text=True)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_profiler(race, name):
+    race("Profiled launches", *under(simtjit.profile, WORKLOADS[name]()), rounds=5)

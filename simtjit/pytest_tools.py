@@ -1,0 +1,96 @@
+"""The sanitizer and baselines in pytest. Every pytest run loads this, so their code loads only on use."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import itertools
+import re
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+import simtjit
+from simtjit.settings import using_tool_everywhere
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("simtjit")
+    group.addoption(
+        "--simtjit-sanitize", action="store_true", help="fail tests in whose launches the sanitizer finds an error"
+    )
+    group.addoption("--simtjit-update", action="store_true", help="record the baselines of `simtjit_baseline` anew")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.getoption("simtjit_sanitize"):
+        config.pluginmanager.register(_Sanitizing())
+
+
+class _Sanitizing:
+    """Launches in fixtures count too, in the phase in which they run."""
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_call(self) -> Iterator[None]:
+        from simtjit.sanitizer.report import Report
+
+        with using_tool_everywhere("sanitizer", report := Report()):
+            outcome: Any = yield
+        if outcome.excinfo is not None and report.findings:
+            print(report)
+        elif outcome.excinfo is None:
+            try:
+                report.conclude()
+            except Exception as error:
+                outcome.force_exception(error.with_traceback(None))
+
+    pytest_runtest_setup = pytest_runtest_teardown = pytest_runtest_call
+
+
+def _path_of(node: pytest.Item, number: int) -> Path:
+    """Names that differ in more than their case and odd characters stay readable; others get a digest."""
+    name = node.nodeid.partition("::")[2] + (f"-{number}" if number > 1 else "")
+    plain = re.sub(r"[^a-z0-9_.\[\]-]+", "_", name.lower())[:100]
+    digest = "" if plain == name else "-" + hashlib.sha256(name.encode(errors="backslashreplace")).hexdigest()[:8]
+    return node.path.parent / "baselines" / node.path.stem / f"{plain}{digest}.npz"
+
+
+@pytest.fixture
+def simtjit_baseline(
+    request: pytest.FixtureRequest,
+) -> Callable[..., contextlib.AbstractContextManager[dict[str, Any]]]:
+    """`with simtjit_baseline({"out": out}, rtol=1e-5, atol=0, budget=0):` checks those and the launches."""
+    from simtjit.profiler.baselines import Baseline
+    from simtjit.profiler.comparison import Budget, checked_budget
+
+    uses, profiles = itertools.count(1), []
+
+    @contextlib.contextmanager
+    def check(
+        outputs: Mapping[str, Any] | None = None, *, rtol: float = 1e-5, atol: float = 0.0, budget: Budget = 0.0
+    ) -> Iterator[dict[str, Any]]:
+        __tracebackhide__ = True
+        named, path, budget = dict(outputs or {}), _path_of(request.node, next(uses)), checked_budget(budget)
+        with simtjit.profile() as profile:
+            yield named
+        profiles.append(profile)
+        if "benchmark" in request.fixturenames:
+            together = type(profile)(launch for each in profiles for launch in each.launches)
+            request.getfixturevalue("benchmark").extra_info.update(
+                together.counters, estimated_us=together.estimated_us
+            )
+        if not profile.launches:
+            pytest.fail("no kernel was launched in this block; it covers only the current thread", pytrace=False)
+        new = Baseline.of(named, profile.launches)
+        if request.config.getoption("simtjit_update"):
+            new.save(path)
+        elif not path.exists():
+            pytest.fail(f"there is no baseline {path}; record it with --simtjit-update", pytrace=False)
+        elif objections := list(Baseline.load(path).objections(new, rtol, atol, budget)):
+            pytest.fail(
+                "\n".join([*objections, f"If that is intended, renew {path} with --simtjit-update"]), pytrace=False
+            )
+
+    return check
