@@ -146,7 +146,8 @@ def _table_c() -> Iterator[Case]:
         *((16384, 16, 1024, 4.500, 7.832), (16384, 32, 512, 3.696, 7.959), (16384, 64, 256, 4.133, 8.820)),
     ]:
         for calls, measured in enumerate(times):
-            name = f"{f'gather {count}' if count else 'empty'}, {blocks} x {threads}{('', ', hybrid', ', two calls')[calls]}"
+            mode = ("", ", hybrid", ", two calls")[calls]
+            name = f"{f'gather {count}' if count else 'empty'}, {blocks} x {threads}{mode}"
             yield Case("grid size", name, measured, functools.partial(_gathers, count, blocks, threads, calls))
 
 

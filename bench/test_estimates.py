@@ -35,11 +35,7 @@ def test_estimates(capsys):
     for table in (*dict.fromkeys(case.table for case in CASES), "all"):
         chosen = [row for row in rows if table in (row[0].table, "all")]
         worst = max((each / case.measured_us - 1 for case, each in chosen), key=abs)
-        lines.append(
-            "| {} | {} | {:.0%} | {:+.0%} | {:.0%} |".format(
-                table, len(chosen), score(chosen)[0], worst, score(chosen)[1]
-            )
-        )
+        lines.append(f"| {table} | {len(chosen)} | {score(chosen)[0]:.0%} | {worst:+.0%} | {score(chosen)[1]:.0%} |")
     with capsys.disabled():
         print("\n".join(lines))
     error, in_order = score(rows)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import difflib
 import math
 import numbers
 import re
@@ -55,12 +56,21 @@ def changes(before: Sequence[LaunchProfile], after: Sequence[LaunchProfile], bud
 
 
 def _grown_lines(before: KernelProfile, after: KernelProfile, counter: str) -> list[tuple[int, str, int]]:
-    growth: collections.Counter[str] = collections.Counter()
-    for sign, kernel in ((-1, before), (1, after)):
-        for line in kernel.lines if kernel.launches else ():
-            growth[line.text.strip()] += sign * line.counters.get(counter, 0)
+    was, now = (_by_text(kernel, counter) for kernel in (before, after))
+    gone = [text for text in was if text not in now]
+    for text in [text for text in now if text not in was]:
+        for unedited in difflib.get_close_matches(text, gone, n=1):
+            was[text] = was.pop(unedited)
+            gone.remove(unedited)
     linenos = {line.text.strip(): line.lineno for line in reversed(after.lines if after.launches else [])}
-    return [(linenos[text], text, amount) for text, amount in growth.most_common(GROWN_LINES) if amount > 0]
+    return [(linenos[text], text, amount) for text, amount in (now - was).most_common(GROWN_LINES)]
+
+
+def _by_text(kernel: KernelProfile, counter: str) -> collections.Counter[str]:
+    counts: collections.Counter[str] = collections.Counter()
+    for line in kernel.lines if kernel.launches else ():
+        counts[line.text.strip()] += line.counters.get(counter, 0)
+    return counts
 
 
 def describe(change: Change) -> Iterator[str]:

@@ -13,7 +13,7 @@ from simtjit.passes.dead_code import without_marks
 from simtjit.runtime.specialisation import Specialisation
 from simtjit.settings import active_tool, setting
 
-_LEFT_OUT = frozenset({"versions", "speculation"})  # observers take most of the time, so these only slow compilation
+_LEFT_OUT = frozenset({"speculation"})  # it copies the code, events and all
 
 
 class Tools(NamedTuple):

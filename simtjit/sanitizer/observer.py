@@ -118,17 +118,14 @@ def _access(state: Words, site: Words, slot: Words, warp: int, event: Words) -> 
 
 def _has_a_higher_twin(state: Words, event: Words, first: int, lane: int, higher: int) -> bool:
     """Of the lanes that store to one element, the highest counts. If it stores other bits, that is a race."""
-    is_lost = event[SCALARS + 1] >> lane & 1 != 0
-    if event[STEP] == 1 or not (is_lost or event[STEP] == 0):
+    if event[STEP] == 1:
         return False
-    element = lane_value(event, lane)
-    for below_top in range(WARP_SIZE - 1 - lane):
-        twin = WARP_SIZE - 1 - below_top
-        if higher >> twin & 1 and lane_value(event, twin) == element:
-            if is_lost:
-                record_pair(state, Kind.RACE, first + twin, first + lane, element)
-            return True
-    return False
+    element, top = lane_value(event, lane), 0
+    for twin in range(WARP_SIZE):
+        top = max(top, twin if (higher >> twin & 1 != 0) & (lane_value(event, twin) == element) else 0)
+    if top and event[SCALARS + 1] >> lane & 1:
+        record_pair(state, Kind.RACE, first + top, first + lane, element)
+    return top != 0
 
 
 def _copy(state: Words, target: Words, slot: Words, event: Words) -> None:

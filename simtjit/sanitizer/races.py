@@ -111,9 +111,8 @@ def check_quiet_run(state: Words, site: Words, slot: Words, event: int, access: 
     ):
         return False
     if event == Event.LOAD and site[at.CELLS] and not state[at.HAS_FENCES]:
-        reads = row(
-            site[at.READS], first, 1
-        )  # only a barrier can order another warp's read, so any since the last will do
+        # Only a barrier can order another warp's read, so any read since the last will do.
+        reads = row(site[at.READS], first, 1)
         for lane in range(WARP_SIZE):
             reads[lane] = access + lane if reads[lane] < floor << at.TIME_SHIFT else reads[lane]
         return True
