@@ -57,11 +57,19 @@ def _parser() -> argparse.ArgumentParser:
         help="allowed growth, such as 0.05",
     )
 
+    commands.add_parser("demo", help="run, check and profile a small kernel").set_defaults(action=_demo)
+
     cache = commands.add_parser("cache", help="show the disk cache of compiled kernels, or clear it")
     cache.set_defaults(action=_cache)
     cache.add_argument("what", nargs="?", choices=("show", "clear"), default="show")
     cache.add_argument("--clear", action="store_true", help="the same as `clear`")
     return parser
+
+
+def _show(report: object) -> None:
+    """Source lines may hold characters that the output's encoding lacks."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(str(report).encode(encoding, "backslashreplace").decode(encoding))
 
 
 def _existing(path: str) -> str:
@@ -132,7 +140,7 @@ def _profile(given: argparse.Namespace) -> int:
     destinations = [check_destination(each).absolute() for each in given.output]
     with using_tool_everywhere("profiler", profile := Profile()):
         status = _execute(given)
-    print(profile)
+    _show(profile)
     for destination in destinations:
         profile.save(destination)
     return status
@@ -143,8 +151,14 @@ def _compare(given: argparse.Namespace) -> int:
 
     before, after = (simtjit.load_profile(each).launches for each in (given.before, given.after))
     changes = comparison.changes(before, after, dict(given.budget))
-    print(comparison.as_markdown(before, after, changes))
+    _show(comparison.as_markdown(before, after, changes))
     return FAILED if any(change.is_over_budget for change in changes) else 0
+
+
+def _demo(given: argparse.Namespace) -> int:
+    from simtjit import demo
+
+    return 0 if demo.main() else FAILED
 
 
 def _cache(given: argparse.Namespace) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -24,12 +25,15 @@ class Position:
         indent = len(self.text) - len(self.text.lstrip())
         lines = [f"{self.filename}:{self.lineno}:{self.column + 1}: {headline}"]
         if source:
-            lines += [f"    {source}", "    " + " " * (self.column - indent) + "^"]
+            width = sum(1 + (unicodedata.east_asian_width(each) in "WF") for each in self.text[indent : self.column])
+            lines += [f"    {source}", "    " + " " * width + "^"]
         callee = self
         while callee.caller is not None:
             call = callee.caller
             lines.append(f"  note: `{callee.function}` is called at {call.filename}:{call.lineno}: {call.text.strip()}")
             callee = call
+        if len(lines) > 13:
+            lines[8:-4] = [f"  note: {len(lines) - 12} more calls lie between"]
         return "\n".join(lines + [f"  {note}" for note in notes if note])
 
 

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
 
+from simtjit.cpus import usable_cpus
 from simtjit.errors import Error
 
 IMPORTED_AT = time.time()
@@ -36,10 +37,6 @@ class Option:
     normalise: Callable[[Any], Any] = lambda value: value
 
 
-def _usable_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _is_count(value: Any) -> bool:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) > 0
 
@@ -50,6 +47,10 @@ def _is_place(value: Any) -> bool:
 
 def _parse_switch(text: str) -> bool:
     return ("0", "1", "false", "true", "no", "yes", "off", "on").index(text.lower()) % 2 == 1
+
+
+def _switch(default: bool) -> Option:
+    return Option("True or False (1 or 0)", lambda: default, lambda value: value in (0, 1), _parse_switch, bool)
 
 
 def _is_seed(value: Any) -> bool:
@@ -79,14 +80,15 @@ def _is_optimisation_set(value: Any) -> bool:
 
 
 OPTIONS = {
-    "workers": Option("a positive integer", _usable_cpus, _is_count, int, int),
+    "workers": Option("a positive integer", usable_cpus, _is_count, int, int),
     "engine": Option(" or ".join(map(repr, ENGINES)), lambda: "compiled", lambda value: value in ENGINES, str),
     "timeout": Option("a positive number of seconds, or None", lambda: None, _is_timeout, float),
     "schedule_seed": Option("an integer, or None", lambda: None, _is_seed, int, lambda seed: seed and int(seed)),
     "cores": Option("a positive integer", lambda: 56, _is_count, int, int),
     "cache_dir": Option("a path, or None", lambda: None, _is_folder, str, _absolute),
     "cache_size": Option("a number of MiB that is not negative", lambda: 512, _is_size, float),
-    "sanitize": Option("True or False (1 or 0)", lambda: False, lambda value: value in (0, 1), _parse_switch, bool),
+    "sanitize": _switch(default=False),
+    "progress": _switch(default=True),
     "debug_block": Option("an integer that is not negative", lambda: 0, _is_place, int, int),
     "debug_warp": Option("an integer that is not negative", lambda: 0, _is_place, int, int),
     "disable": Option(

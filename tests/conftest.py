@@ -9,6 +9,7 @@ pytest.register_assert_rewrite("tests.support")
 def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SIMTJIT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("SIMTJIT_WORKERS", "2")  # under xdist the default is 1, which would test less
         yield
 
 

@@ -3,6 +3,7 @@
 import importlib.util
 import itertools
 import linecache
+import sys
 import textwrap
 
 import ml_dtypes
@@ -41,6 +42,13 @@ def kernel_of(parameters, body, strict=False, **names):
 def apply(expression, dtype, strict=False, **arrays):
     """Return `expression` evaluated by one thread for each element of the named arrays, stored as `dtype`."""
     return apply_each([expression], dtype, strict, **arrays)[0]
+
+
+def script_command(folder, text):
+    """Save a script that has the usual imports, and return the command that runs it."""
+    path = folder / "script.py"
+    path.write_text("import numpy as np\nimport simtjit\nfrom simtjit import simt\n" + text, encoding="utf-8")
+    return [sys.executable, str(path)]
 
 
 def import_file(path):

@@ -52,3 +52,8 @@ def test_a_missing_file_is_a_usage_error():
 def test_help_and_version():
     assert "run" in simtjit_command("--help").stdout
     assert simtjit_command("--version").stdout.split() == ["simtjit", importlib.metadata.version("simtjit")]
+
+
+def test_the_demo_checks_itself():
+    done = simtjit_command("demo")
+    assert done.returncode == 0 and "matches NumPy" in done.stdout and "race: two warps access" in done.stdout

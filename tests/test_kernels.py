@@ -1,4 +1,7 @@
 import importlib
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -20,3 +23,10 @@ SMALL_SIZES = {
 def test_a_worked_kernel_checks_itself(engine, name, capsys):
     importlib.import_module(f"kernels.{name}").main(SMALL_SIZES[name])
     assert "matches NumPy" in capsys.readouterr().out
+
+
+def test_a_sweep_over_dask_brings_back_results_and_faults():
+    pytest.importorskip("distributed")
+    command = [sys.executable, Path(__file__).parents[1] / "kernels" / "dask_sweep.py"]
+    shown = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, timeout=300).stdout
+    assert (shown.count("matches NumPy"), shown.count("outside axis 0 of `x`, whose size is 6")) == (6, 3)

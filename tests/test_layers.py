@@ -3,30 +3,11 @@ from pathlib import Path
 
 import simtjit
 
-LAYERS = [
-    *("vendor_errors", "errors", "dtypes", "settings", "ir", "semantics", "vector", "ops", "frontend", "reference"),
-    *(
-        "passes",
-        "backend",
-        "observing",
-        "sanitizer",
-        "profiler",
-        "debugger",
-        "runtime",
-        "simt",
-        "strict_simt",
-        "outer",
-        "language",
-        "ascend",
-        "asc",
-        "host",
-        "__init__",
-        "cli",
-        "pytest_tools",
-        "pytest_plugin",
-        "__main__",
-    ),
-]
+LAYERS = """
+    vendor_errors errors dtypes cpus compiling public_names settings progress
+    ir semantics vector ops frontend reference passes backend observing sanitizer profiler debugger runtime
+    simt strict_simt outer language ascend asc host __init__ demo cli pytest_tools pytest_plugin __main__
+""".split()  # noqa: SIM905
 
 
 def test_imports_point_one_way():

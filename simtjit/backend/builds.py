@@ -15,9 +15,11 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from simtjit.backend import abi, disk_cache, loader
+from simtjit.backend.child_compiler import LARGE_TEXT, object_code_from_child
 from simtjit.backend.loader import Part
 from simtjit.backend.module import Layout, Lowered, lower
-from simtjit.backend.target import llvm_lock, target
+from simtjit.backend.target import target
+from simtjit.compiling import compile_lock
 from simtjit.dtypes import named
 from simtjit.ir.fingerprint import Fingerprint
 from simtjit.ir.launch import BARRIER_SKIPPED, BARRIERS_DIFFER, DEADLOCKED, TIMED_OUT
@@ -49,7 +51,7 @@ def build(program: Program, recipe: Recipe) -> Build:
     key = _key(fingerprint.digest, (recipe.ordinary, sorted(recipe.disabled), recipe.seeded))
     symbol, folder = f"simtjit_{key[:32]}", disk_cache.folder()
     stored = disk_cache.read(folder, key)
-    with llvm_lock:
+    with compile_lock:
         if stored is not None and key not in _headers:
             _headers[key] = _load_stored(stored)
         elif key not in _headers:
@@ -66,7 +68,7 @@ def build_function(name: str, define: Callable[[Unit, str], object]) -> int:
     """Return the address of scalar code of simtjit's own. `define` adds it to a module, under the given symbol."""
     key, folder = _key(name, ()), disk_cache.folder()
     symbol, stored = f"simtjit_{key[:32]}", disk_cache.read(folder, key)
-    with llvm_lock:
+    with compile_lock:
         if stored is not None:
             _load_stored(stored)
         else:
@@ -117,7 +119,9 @@ def _compile(symbol: str, unit: Unit) -> None:
     for name, define in unit.routines.items():
         if name not in loader.loaded:
             _compile(name, define())
-    loader.load(Part(symbol, compiler.object_code(str(unit.module)), tuple(unit.routines), unit.externals()))
+    text = str(unit.module)
+    code = (len(text) > LARGE_TEXT and object_code_from_child(text)) or compiler.object_code(text)
+    loader.load(Part(symbol, code, tuple(unit.routines), unit.externals()))
 
 
 def _parts(symbol: str) -> Iterator[Part]:

@@ -10,7 +10,8 @@ import llvmlite.binding as llvm
 from numba.core import codegen
 from numba.core.compiler_lock import global_compiler_lock
 
-from simtjit.backend.target import llvm_lock, target
+from simtjit.backend.target import target
+from simtjit.compiling import compile_lock
 
 # The code is vector code already, and simtjit's own passes have done the work that takes LLVM's pipelines longest.
 PASSES = (
@@ -26,13 +27,13 @@ PASSES = (
 
 
 def _acquire_locks() -> None:
-    llvm_lock.acquire()
+    compile_lock.acquire()
     global_compiler_lock.acquire()
 
 
 def _release_locks() -> None:
     global_compiler_lock.release()
-    llvm_lock.release()
+    compile_lock.release()
 
 
 if hasattr(os, "register_at_fork"):  # a child must not inherit numba's lock from a thread that it does not have
@@ -93,10 +94,10 @@ def _optimised(text: str, is_scalar: bool = False) -> Any:
 
 
 def object_code(text: str, is_scalar: bool = False) -> bytes:
-    with llvm_lock, global_compiler_lock:
+    with compile_lock, global_compiler_lock:
         return bytes(_codegen()._tm.emit_object(_optimised(text, is_scalar)))
 
 
 def assembly(text: str) -> str:
-    with llvm_lock, global_compiler_lock:
+    with compile_lock, global_compiler_lock:
         return str(_codegen()._tm.emit_assembly(_optimised(text)))

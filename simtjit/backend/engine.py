@@ -20,8 +20,10 @@ from simtjit.backend.workers import Job, pool
 from simtjit.ir.launch import GRACE_AFTER_FAULT, TIMED_OUT, Launch, Outcome, Shape, fault_at
 from simtjit.ir.nodes import Memory, Program
 from simtjit.ir.stalls import digest
+from simtjit.ir.whereabouts import explain_interrupt
 from simtjit.ops import written_memories
 from simtjit.ops.threads import MAX_THREADS
+from simtjit.progress import Progress
 
 # Amounts of work, in the units of `Op.cost`.
 WORK_PER_WORKER = 100_000  # less is done sooner than another thread can wake
@@ -91,6 +93,7 @@ class Run:
         self.unstarted: int | None = None  # the first block that a cancellation may have kept from starting
 
     def drive(self) -> None:
+        self.progress = Progress(self.compiled.program.name, self.launch.grid.block_count)
         if self.compiled.takes_turns:
             self._drive(Turns(self.workers, self._call, self._memory_state).work, claims=0)
         else:
@@ -114,9 +117,10 @@ class Run:
         spans = self.launch.spans(self.compiled.program)
         return digest([self.record.words, *(spans[memory][0] for memory in self.compiled.written)])
 
-    def _cancel_if_late(self) -> float:
-        """Return how long to wait before asking again."""
+    def _supervise(self) -> float:
+        """Show progress, and cancel the launch if it is late. Return how long to wait before doing so again."""
         now, blocks, record = time.monotonic(), self.launch.grid.block_count, self.record.words
+        self.progress.update(now, record[abi.NEXT_TICKET])
         if self.compiled.layout.parks and record[abi.BLOCK_LIMIT] < blocks:
             self.deadline = min(self.deadline, now + GRACE_AFTER_FAULT)
         if now >= self.deadline and record[abi.BLOCK_LIMIT]:
@@ -130,12 +134,12 @@ class Run:
             for job in jobs:
                 pool.start(job)
             while claims and self._call(self.workers[0], claims):
-                self._cancel_if_late()
+                self._supervise()
             for job in jobs:
-                while not job.finished.wait(self._cancel_if_late()):
+                while not job.finished.wait(self._supervise()):
                     pass
                 job.raise_failure()
-        except BaseException:
+        except BaseException as interrupt:
             while True:
                 try:
                     self.record.words[abi.BLOCK_LIMIT] = 0
@@ -144,7 +148,12 @@ class Run:
                     break
                 except BaseException:  # a second Ctrl-C must not free the arrays under a worker
                     continue
+            stops = [fault for worker in self.workers for fault in worker.faults()]
+            started, blocks = self.record.words[abi.NEXT_TICKET], self.launch.grid.block_count
+            explain_interrupt(interrupt, self.compiled.program.name, stops, started, blocks)
             raise
+        finally:
+            self.progress.clear()
 
 
 @functools.lru_cache(maxsize=64)

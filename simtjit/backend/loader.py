@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 
-from simtjit.backend.target import llvm_lock, target
+from simtjit.backend.target import target
+from simtjit.compiling import compile_lock
 from simtjit.errors import Error
 from simtjit.ops.special import SYMBOL_PREFIX, address_of_special
 
@@ -33,7 +34,7 @@ def _engine() -> Any:
 
 def load(part: Part) -> None:
     """The routines that it calls must be loaded."""
-    with llvm_lock:
+    with compile_lock:
         if part.symbol not in loaded:
             engine = _engine()
             for name in part.externals:
@@ -44,7 +45,7 @@ def load(part: Part) -> None:
 
 
 def address_of(symbol: str) -> int:
-    with llvm_lock:
+    with compile_lock:
         return int(_engine().get_function_address(symbol))
 
 

@@ -4,13 +4,9 @@ from __future__ import annotations
 
 import functools
 import os
-import threading
 from typing import NamedTuple
 
-# Held around every use of LLVM, so that a fork never copies it in the middle of one.
-llvm_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=llvm_lock.acquire, after_in_parent=llvm_lock.release, after_in_child=llvm_lock.release)
+from simtjit.compiling import compile_lock
 
 
 class Target(NamedTuple):
@@ -27,7 +23,7 @@ class Target(NamedTuple):
 @functools.cache
 def target() -> Target:
     """It follows numba's rules without importing numba, which a warm cache does not need."""
-    with llvm_lock:
+    with compile_lock:
         import llvmlite
         import llvmlite.binding as llvm
 

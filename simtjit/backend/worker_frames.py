@@ -44,7 +44,7 @@ class WorkerFrames:
     def faults(self) -> Iterator[Fault]:
         """A block that is still parked when the launch ends is deadlocked, and its head says where."""
         for head in self.heads.tolist():
-            if head[abi.STATE] != abi.State.FREE:
+            if head[abi.STATE] != abi.State.FREE and head[abi.SITE]:
                 site = self.layout.sites[head[abi.SITE] - 1]
                 details = _decoded(site, head[abi.DETAILS :])
                 yield fault_at(site.position, site.attrs, head[abi.BLOCK], head[abi.THREAD], details)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import functools
 import inspect
 import sysconfig
 from types import FunctionType, MethodType
@@ -13,8 +14,10 @@ from simtjit.frontend.expressions import Launch
 from simtjit.frontend.functions import Marked
 from simtjit.frontend.inlining import Arguments, bind_arguments
 from simtjit.frontend.launches import Launches
+from simtjit.frontend.outside import adopt
 from simtjit.frontend.unimplemented import implemented
 from simtjit.frontend.vocabulary import OLD_LAUNCH, Form, call_builtin
+from simtjit.frontend.wrappers import unwrapped
 from simtjit.ops import OPS, Intrinsic, Visibility, groups
 from simtjit.semantics import indexing
 from simtjit.semantics.formatting import Text
@@ -22,6 +25,7 @@ from simtjit.semantics.values import (
     ArrayView,
     Element,
     Group,
+    Keywords,
     describe,
     named_dtype,
 )
@@ -38,8 +42,8 @@ _STANDARD_LIBRARY = (sysconfig.get_path("stdlib"), "<frozen ")
 
 class Calls(Launches):
     def visit_Call(self, node: ast.Call) -> Any:
-        callee = self._callee(node.func)
-        if any(each.arg is None for each in node.keywords) or (
+        callee, spreads = unwrapped(self._callee(node.func)), any(each.arg is None for each in node.keywords)
+        if (spreads and (self.site.strict or isinstance(callee, Intrinsic))) or (
             self.site.strict and any(isinstance(each, ast.Starred) for each in node.args)
         ):
             raise Refusal(InvalidArgument, "this call cannot use `*` or `**`", "write the arguments out")
@@ -51,6 +55,11 @@ class Calls(Launches):
             self._print(node)
             return None
         args, kwargs = self.evaluate_all(node.args), self._keywords(node.keywords)
+        while isinstance(callee, functools.partial) and not self.site.strict:
+            args = [*adopt(callee.args, self.site.strict), *args]
+            preset = self.outside.attribute(callee, "keywords")
+            kwargs = {name: adopt(item, self.site.strict) for name, item in preset.items()} | kwargs
+            callee = unwrapped(callee.func)
         if callee is breakpoint:
             return self._breakpoint(args, kwargs)
         if isinstance(callee, Form):
@@ -101,7 +110,19 @@ class Calls(Launches):
                 text.add(item)
 
     def _keywords(self, keywords: list[ast.keyword]) -> Arguments:
-        return {each.arg or "": self.evaluate(each.value) for each in keywords}
+        found: Arguments = {}
+        for each in keywords:
+            for name, item in self._spread(each.value) if each.arg is None else [(each.arg, self.evaluate(each.value))]:
+                if name in found:
+                    raise Refusal(InvalidArgument, f"this call gives `{name}` twice")
+                found[name] = item
+        return found
+
+    def _spread(self, node: ast.expr) -> Keywords:
+        item = self.lookup(node.id) if isinstance(node, ast.Name) else None
+        if not isinstance(item, Keywords):
+            raise Refusal(InvalidArgument, "`**` can only pass on a function's own keywords", "write the arguments out")
+        return item
 
     def _call_operation(self, callee: Intrinsic, node: ast.Call) -> Any:
         name, signature = callee.__name__, callee.__signature__

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import difflib
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,14 +16,16 @@ from simtjit.dtypes import DType
 from simtjit.errors import CompileError, Position, Refusal
 from simtjit.frontend.merge import Binding, Bindings, Join, Unusable
 from simtjit.frontend.outside import MISSING, Outside, adopt
-from simtjit.frontend.source import Definition
+from simtjit.frontend.source import Definition, definition_of
 from simtjit.frontend.unimplemented import implemented
 from simtjit.ir.nodes import Constant, Space
 from simtjit.semantics.site import Site
 from simtjit.semantics.values import ArrayView, Handle, Scalar, is_scalar
 from simtjit.vendor_errors import InvalidType, NameNotFound, NotSupported
 
-MAX_NODES = 400_000
+MAX_NODES = 200_000  # of syntax, once inlined and unrolled
+MAX_NESTING = 256  # of statements and expressions, through calls
+MAX_CALL_DEPTH = 64
 RESULT = "<result>"  # the binding that carries a function's or a conditional's value through a `Join`
 
 
@@ -68,7 +71,8 @@ class Context:
         self.variables: dict[tuple[Position, str], Any] = {}  # for `inspect`
         self.definitions: dict[ast.AST, Definition] = {}  # of the functions that were read
         self.in_vector_section = False
-        self._orders, self._visits = itertools.count(), itertools.count()
+        self._orders, self._visits, self._nesting = itertools.count(), itertools.count(), 0
+        self.definition_of = functools.cache(definition_of)
 
     @property
     def frame(self) -> Frame:
@@ -77,14 +81,19 @@ class Context:
     def visit(self, node: ast.stmt | ast.expr) -> Any:
         """Translate one node. Whatever it emits or refuses gets the node's position."""
         outer, self.builder.position = self.builder.position, self.frame.position(node)
+        self._nesting += 1
         try:
             if next(self._visits) > MAX_NODES:
-                raise Refusal(NotSupported, "the kernel is too large once inlined", "use `range` loops, not tuples")
+                problem = f"the kernel is too large: once inlined, it has over {MAX_NODES:,} statements and expressions"
+                raise Refusal(NotSupported, problem, "loop over `range`, not over tuples; or split the kernel")
+            if self._nesting > MAX_NESTING:
+                problem = f"this is nested too deeply: over {MAX_NESTING} levels of statements and expressions"
+                raise Refusal(NotSupported, problem, "split long expressions; turn a chain of `elif` into a table")
             return implemented(getattr(self, f"visit_{type(node).__name__}", self.refuse)(node))
         except Refusal as refusal:
             raise self.error(refusal) from None
         finally:
-            self.builder.position = outer
+            self.builder.position, self._nesting = outer, self._nesting - 1
 
     def error(self, refusal: Refusal) -> CompileError:
         return refusal.compile_error(self.builder.position, self.site.strict)
@@ -103,6 +112,9 @@ class Context:
 
     @contextmanager
     def entered(self, frame: Frame, strict: bool, simt: bool) -> Iterator[None]:
+        if len(self.frames) > MAX_CALL_DEPTH:
+            problem = f"calls are nested too deeply: over {MAX_CALL_DEPTH} levels"
+            raise Refusal(NotSupported, problem, "use a loop, or merge some of the functions")
         level = self.site.strict, self.site.simt
         self.frames.append(frame)
         if not frame.is_library:

@@ -28,6 +28,7 @@ from simtjit.semantics.values import (
     Axes,
     Group,
     Handle,
+    Keywords,
     Scalar,
     Steps,
     describe,
@@ -69,7 +70,10 @@ class Expressions(Context):
         return node.value
 
     def visit_Name(self, node: ast.Name) -> Any:
-        return self._read_if_builtin(self.lookup(node.id))
+        item = self.lookup(node.id)
+        if isinstance(item, Keywords):
+            raise Refusal(NotSupported, f"`{node.id}` can only be passed on, as `**{node.id}`", "name the parameters")
+        return self._read_if_builtin(item)
 
     def visit_Tuple(self, node: ast.Tuple | ast.List) -> tuple[Any, ...]:
         items = self.evaluate_all(node.elts)

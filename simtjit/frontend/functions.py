@@ -13,6 +13,7 @@ from typing import Any
 
 from simtjit.dtypes import DType
 from simtjit.errors import Refusal
+from simtjit.frontend.carrying import Carrier
 from simtjit.frontend.outside import closure_of
 from simtjit.frontend.source import first_line, remember_text
 from simtjit.ops.threads import MAX_THREADS
@@ -90,6 +91,30 @@ class Marked:
                 self.max_threads = _checked_max_threads(max_threads)
             except Refusal as refusal:
                 raise refusal.compile_error(self.position, self.strict) from None
+
+    def __getstate__(self) -> dict[str, Any]:
+        carrier = Carrier()
+        try:
+            function = carrier.function(self.function)
+        except Refusal as refusal:
+            raise refusal.compile_error(self.position, self.strict) from None
+        surroundings = {name: item for name, item in self.surroundings.items() if name in carrier.names}
+        packed = carrier.pack({"surroundings": surroundings, "captured": self.captured})
+        carrier.finish()
+        return (
+            vars(self) | packed | {"function": function, "signature": None, "_annotations": {}, "files": carrier.files}
+        )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for file in state.pop("files"):
+            file.remember()
+        vars(self).update(state, signature=inspect.signature(state["function"], follow_wrapped=False))
+
+    def __deepcopy__(self, copies: object = None) -> Marked:
+        """As with a function, a copy is the thing itself."""
+        return self
+
+    __copy__ = __deepcopy__
 
     @property
     def name(self) -> str:

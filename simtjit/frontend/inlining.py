@@ -17,10 +17,10 @@ from simtjit.frontend.expressions import Expressions
 from simtjit.frontend.functions import Marked, Role
 from simtjit.frontend.merge import Join, Unusable
 from simtjit.frontend.outside import adopt
-from simtjit.frontend.source import definition_of
 from simtjit.semantics.values import (
     ArrayView,
     Handle,
+    Keywords,
     Scalar,
     describe,
     is_constant,
@@ -49,7 +49,7 @@ class Inlining(Expressions):
                 return adopt(self.outside.result(functools.partial(function, *args, **kwargs)), strict=True)
         signature, strict = inspect.signature(function, follow_wrapped=False), self.site.strict
         kinds = {each.kind for each in signature.parameters.values()}
-        if inspect.Parameter.VAR_KEYWORD in kinds or (strict and inspect.Parameter.VAR_POSITIONAL in kinds):
+        if strict and kinds & {inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD}:
             raise Refusal(NotSupported, f"`{function.__name__}` cannot be inlined", "give it only named parameters")
         if strict and kwargs:
             raise Refusal(InvalidArgument, f"`{function.__name__}` takes only positional arguments in strict code")
@@ -57,6 +57,9 @@ class Inlining(Expressions):
         given = set(bound.arguments)
         bound.apply_defaults()
         arguments = {name: item if name in given else adopt(item, strict) for name, item in bound.arguments.items()}
+        for each in signature.parameters.values():
+            if each.kind is each.VAR_KEYWORD:
+                arguments[each.name] = Keywords(arguments[each.name].items())
         result = self._inline(function, arguments, strict, InvalidOperation, lambda item: item)
         if strict and isinstance(result, Unusable):
             raise Refusal(InvalidType, f"the result of `{function.__name__}` {result.reason}", result.advice)
@@ -124,7 +127,9 @@ class Inlining(Expressions):
         def leave(item: Any) -> None:
             join.arrive({RESULT: self.binding(returned(item))})
 
-        frame = Frame(function, definition_of(function), self.builder.position, leave, is_library=self.frame.is_library)
+        frame = Frame(
+            function, self.definition_of(function), self.builder.position, leave, is_library=self.frame.is_library
+        )
         with self.entered(frame, strict, self.site.simt):
             with self.builder.inside(join.block.body):
                 self.run_body(arguments)

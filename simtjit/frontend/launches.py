@@ -13,7 +13,6 @@ from simtjit.frontend.context import Frame
 from simtjit.frontend.expressions import Launch
 from simtjit.frontend.functions import Marked, Role
 from simtjit.frontend.inlining import Arguments, Inlining
-from simtjit.frontend.source import definition_of
 from simtjit.ir.nodes import Threads
 from simtjit.ops.threads import MAX_THREADS
 from simtjit.semantics.values import (
@@ -42,7 +41,12 @@ class Launches(Inlining):
             raise Refusal(NotSupported, f"`{function.name}` returns nothing", "remove the return annotation")
         caller = self.builder.position if self.frames else None
         frame = Frame(
-            function.function, definition_of(function.function), caller, leave, function.surroundings, function.captured
+            function.function,
+            self.definition_of(function.function),
+            caller,
+            leave,
+            function.surroundings,
+            function.captured,
         )
         with self.entered(frame, function.strict, isinstance(target, Threads)):
             self.run_body(arguments)
@@ -63,7 +67,7 @@ class Launches(Inlining):
         def leave(item: Any) -> None:
             builder.jump(threads)
 
-        frame = Frame(function, definition_of(function), builder.position, leave, is_library=True)
+        frame = Frame(function, self.definition_of(function), builder.position, leave, is_library=True)
         with builder.inside(threads.body), self.entered(frame, strict=False, simt=True):
             self.run_body(dict(inspect.signature(function).bind(*args).arguments))
         builder.region.statements.append(threads)

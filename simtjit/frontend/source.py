@@ -8,31 +8,50 @@ import itertools
 import linecache
 import os
 import sys
-import threading
 import warnings
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import CodeType, FrameType, FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
+from simtjit.compiling import compile_lock
 from simtjit.errors import Position, Refusal
 from simtjit.vendor_errors import NotSupported
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 
 _texts_by_file: dict[str, dict[str, None]] = {}
+_received: dict[SourceFile, None] = {}
 _texts_by_function: weakref.WeakKeyDictionary[FunctionType, str] = weakref.WeakKeyDictionary()
-_parsing = threading.Lock()  # `catch_warnings` is not thread-safe
+
+
+class SourceFile(NamedTuple):
+    name: str
+    text: str
+    is_cell: bool
+
+    def code_of(self, function: str, first_line: int) -> CodeType:
+        return _index(self.text)[1][function, first_line][0].replace(co_filename=self.name)
+
+    def remember(self) -> None:
+        """Make a text from another process known in this one."""
+        _received[self] = None
+        if self.is_cell:
+            linecache.cache.setdefault(self.name, (len(self.text), None, self.text.splitlines(True), self.name))
 
 
 @dataclass(frozen=True)
 class Definition:
     node: FunctionNode
-    filename: str
+    file: SourceFile
     lines: list[str]
     name: str
     owner: str  # the innermost class around it, or ""
+
+    @property
+    def filename(self) -> str:
+        return self.file.name
 
     def position(self, node: ast.stmt | ast.expr | ast.arg, caller: Position | None = None) -> Position:
         text = self.lines[node.lineno - 1]
@@ -40,9 +59,9 @@ class Definition:
         return Position(self.filename, node.lineno, column, text, self.name, caller)
 
 
-def remember_text(function: FunctionType) -> None:
+def remember_text(function: FunctionType, text: str = "") -> None:
     """Keep the file's text as it is now, so that a later edit cannot change what a kernel means."""
-    _texts_by_function[function] = text = _current_text(function)
+    text = _texts_by_function.setdefault(function, sys.intern(text) or _current_text(function))
     _texts_by_file.setdefault(function.__code__.co_filename, {})[text] = None
 
 
@@ -73,18 +92,21 @@ def definition_of(function: FunctionType) -> Definition:
     code = function.__code__
     remembered = list(_texts_by_file.get(code.co_filename, ()))[::-1]
     texts = [text for text in (_texts_by_function.get(function), *remembered, _current_text(function)) if text]
-    if not texts:
-        advice = "define it in a file or a notebook cell: `exec`, `python -c` and the plain prompt keep no source"
-        raise Refusal(NotSupported, f"the source of `{code.co_name}` is not available", advice)
     # A notebook compiles a cell piece by piece, to other bytecode; but its text cannot go stale.
     is_cell = code.co_filename.startswith("<") or linecache.cache.get(code.co_filename, (0, 0))[1:2] == (None,)
+    own = [SourceFile(code.co_filename, text, is_cell) for text in texts]
     key = (code.co_name, code.co_firstlineno)
-    for text in texts:
-        nodes, codes, lines = _index(text)
-        if key in nodes and (is_cell or any(_is_same_code(fresh, code) for fresh in codes.get(key, ()))):
+    # A pickler may have renamed the file of a method, so any that came with a kernel may be the one.
+    for file in (*own, *reversed(list(_received))):
+        nodes, codes, lines = _index(file.text)
+        is_trusted = file.is_cell and file.name == code.co_filename
+        if key in nodes and (is_trusted or any(_is_same_code(fresh, code) for fresh in codes.get(key, ()))):
             if len(nodes[key]) > 1:
                 raise Refusal(NotSupported, "several lambdas share this line", "give each its own line, or use `def`")
-            return Definition(nodes[key][0], code.co_filename, lines, code.co_name, _class_around(function))
+            return Definition(nodes[key][0], file, lines, code.co_name, _class_around(function))
+    if not own:
+        advice = "define it in a file or a notebook cell: `exec`, `python -c` and the plain prompt keep no source"
+        raise Refusal(NotSupported, f"the source of `{code.co_name}` is not available", advice)
     problem = f"{os.path.basename(code.co_filename)} has changed since `{code.co_name}` was imported"
     raise Refusal(NotSupported, problem, "import the module again, or restart Python")
 
@@ -102,7 +124,7 @@ def _index(text: str) -> tuple[dict[Key, list[FunctionNode]], dict[Key, list[Cod
     nodes: dict[Key, list[FunctionNode]] = {}
     codes: dict[Key, list[CodeType]] = {}
     try:
-        with _parsing, warnings.catch_warnings():
+        with compile_lock, warnings.catch_warnings():  # which is not thread-safe
             warnings.simplefilter("ignore")  # Python has already warned about this file
             tree = ast.parse(text)
             module = compile(tree, "<kernel>", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
@@ -114,16 +136,16 @@ def _index(text: str) -> tuple[dict[Key, list[FunctionNode]], dict[Key, list[Cod
             nodes.setdefault((node.name, first), []).append(node)
         elif isinstance(node, ast.Lambda):
             nodes.setdefault(("<lambda>", node.lineno), []).append(node)
-    for code in _nested(module):
+    for code in nested_code(module):
         codes.setdefault((code.co_name, code.co_firstlineno), []).append(code)
     return nodes, codes, text.split("\n")
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested_code(code: CodeType) -> Iterator[CodeType]:
     yield code
     for each in code.co_consts:
         if isinstance(each, CodeType):
-            yield from _nested(each)
+            yield from nested_code(each)
 
 
 def _is_same_code(fresh: CodeType, running: CodeType) -> bool:

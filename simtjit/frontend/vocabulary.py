@@ -16,6 +16,7 @@ from simtjit.errors import Error, Refusal
 from simtjit.frontend.outside import adopt
 from simtjit.ir.nodes import Value
 from simtjit.ops import OPS, Op
+from simtjit.public_names import Public
 from simtjit.semantics import operators
 from simtjit.semantics.promotion import promote
 from simtjit.semantics.site import Site
@@ -36,7 +37,7 @@ MAX_CONSTANT_ITEMS = 1 << 16
 
 
 @dataclass(frozen=True)
-class BuiltinVariable:
+class BuiltinVariable(Public):
     """A name, such as `threadIdx`, whose every read calls an operation."""
 
     name: str
@@ -44,7 +45,7 @@ class BuiltinVariable:
 
 
 @dataclass(frozen=True)
-class Form:
+class Form(Public):
     """A `pl.*` function. `call(site, ...)` translates it."""
 
     name: str

@@ -18,9 +18,7 @@ Shape = tuple[int, int, int]
 
 MAX_WARPS = 64
 ROUNDS_BEFORE_PARKING = 2  # rounds in which a warp gave up its turn, after which its block does too
-GRACE_AFTER_FAULT = (
-    2.0  # seconds that lower blocks get to finish or fault, in case they are waiting for the faulted one
-)
+GRACE_AFTER_FAULT = 2.0  # seconds for lower blocks to finish or fault; they may be waiting for the faulted one
 MAX_PRINTED_WORDS = 1 << 18  # a line takes two words, and one for each value
 
 

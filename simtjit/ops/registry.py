@@ -15,6 +15,7 @@ from simtjit.errors import Error, Position
 from simtjit.ir.builder import Builder
 from simtjit.ir.nodes import Apply, Memory, Program, Space, Threads, Value, applies
 from simtjit.ir.ranges import Range
+from simtjit.public_names import Public
 
 Lanes = NDArray[Any]  # 32 values; those of inactive lanes mean nothing
 
@@ -121,7 +122,7 @@ def written_memories(program: Program) -> dict[Memory, Position]:
     return written
 
 
-class Intrinsic:
+class Intrinsic(Public):
     """A name that kernels can call. The arguments of `pointers` arrive as `Element`s."""
 
     def __init__(

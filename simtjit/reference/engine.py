@@ -13,15 +13,25 @@ from simtjit.ir.launch import GRACE_AFTER_FAULT, Fault, Launch, Outcome
 from simtjit.ir.nodes import Apply, Program, Space, Value, memories_of
 from simtjit.ir.stalls import History, Judge, digest
 from simtjit.ir.usage import needed_values
+from simtjit.ir.whereabouts import explain_interrupt
 from simtjit.ops import acts, exact
+from simtjit.progress import Progress
 from simtjit.reference.interpreter import BlockRun, Device, Stop
 
 
 def run(program: Program, launch: Launch) -> Outcome:
     scheduler = _Scheduler(program, launch)
-    with np.errstate(all="ignore"):
-        scheduler.run()
-    return Outcome(scheduler.faults, list(scheduler.device.late_barriers), scheduler.device.printed)
+    device = scheduler.device
+    try:
+        with np.errstate(all="ignore"):
+            scheduler.run()
+    except BaseException as interrupt:
+        stops = [block.last_seen() for block, _ in scheduler.parked.values() if block.last_seen]
+        explain_interrupt(interrupt, program.name, stops, device.started, launch.grid.block_count)
+        raise
+    finally:
+        device.progress.clear()
+    return Outcome(scheduler.faults, list(device.late_barriers), device.printed)
 
 
 class _Scheduler:
@@ -34,7 +44,8 @@ class _Scheduler:
         for memory in memories_of(program.root):
             if memory.space is Space.GRID:
                 memories[memory] = np.zeros(memory.count, memory.dtype.numpy), 0
-        self.device = Device(launch, memories, time.monotonic() + (launch.timeout or math.inf))
+        deadline = time.monotonic() + (launch.timeout or math.inf)
+        self.device = Device(launch, memories, deadline, Progress(program.name, launch.grid.block_count))
         self.values = {
             parameter: exact.filled(word % (1 << parameter.dtype.bits), parameter.dtype, WARP_SIZE)
             for parameter, word in zip(program.parameters, launch.words, strict=True)
@@ -75,7 +86,7 @@ class _Scheduler:
                 has_claimed = True
                 if number is None:
                     continue
-                block = BlockRun(self.device, number, core)
+                block, self.device.started = BlockRun(self.device, number, core), self.device.started + 1
                 self.parked[core], progressed = (block, block.run(self.program, self.values)), True
             if not self._resume(*self.parked[core]):
                 del self.parked[core]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,6 +43,7 @@ from simtjit.ir.nodes import (
 )
 from simtjit.ops import OPS, exact
 from simtjit.ops.registry import Lanes
+from simtjit.progress import Progress
 
 Mask = NDArray[np.bool_]
 Elements = tuple[NDArray[Any], int]  # a flat array, and the place in it of offset 0
@@ -59,6 +61,8 @@ class Device:
     launch: Launch
     memories: dict[Memory, Elements]
     deadline: float
+    progress: Progress
+    started: int = 0  # blocks
     late_barriers: dict[Position, None] = field(default_factory=dict)
     printed: list[Printed] = field(default_factory=list)
     printed_words: dict[int, int] = field(default_factory=dict)  # by core
@@ -71,6 +75,7 @@ class BlockRun:
         self.shape = self.grid.block
         self.warps: list[WarpRun] = []
         self.if_deadlocked: Fault | None = None  # where the block last waited
+        self.last_seen: Callable[[], Fault] | None = None  # at the head of a loop
 
     def run(self, program: Program, values: dict[Value, Lanes]) -> Iterator[Apply]:
         scalar_unit = WarpRun(self, 0, dict(values), np.arange(WARP_SIZE) == 0)
@@ -172,8 +177,12 @@ class WarpRun:
         return fault_at(position, problem, self.block.number, thread, [each[lane] for each in details])
 
     def check_deadline(self, position: Position) -> None:
-        if time.monotonic() > self.block.device.deadline:
-            raise Stop(self.fault_at(position, TIMED_OUT, self.active))
+        now, device = time.monotonic(), self.block.device
+        self.block.last_seen = functools.partial(self.fault_at, position, TIMED_OUT, self.active)
+        if device.launch.watcher is None:
+            device.progress.update(now, device.started)
+        if now > device.deadline:
+            raise Stop(self.block.last_seen())
 
     def read(self, value: Value) -> Lanes:
         return exact.filled(value.bits, value.dtype, WARP_SIZE) if isinstance(value, Constant) else self.values[value]

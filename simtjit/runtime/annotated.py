@@ -126,7 +126,9 @@ def _field(member: dataclasses.Field[Any]) -> Field:
 
 def _struct(name: str, wanted: Any, given: Any) -> Argument:
     if not isinstance(given, wanted):
-        raise Refusal(InvalidType, f"`{name}` must be a `{wanted.__name__}`, but is {kind_of(given)}")
+        is_namesake = type(given).__name__ == wanted.__name__
+        advice = "the class was defined again; define the kernel again too" if is_namesake else ""
+        raise Refusal(InvalidType, f"`{name}` must be a `{wanted.__name__}`, but is {kind_of(given)}", advice)
     kind = Struct(wanted.__name__, tuple(map(_field, dataclasses.fields(wanted))), is_argument=True)
     words: list[int] = []
     for field in kind.fields:

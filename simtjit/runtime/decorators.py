@@ -12,6 +12,7 @@ from simtjit.dtypes import DType
 from simtjit.errors import Refusal
 from simtjit.frontend.functions import Ptr, Role, Tensor
 from simtjit.frontend.source import caller_position
+from simtjit.frontend.wrappers import unwrapped
 from simtjit.runtime.kernel import Kernel
 from simtjit.runtime.variants import Variants
 from simtjit.vendor_errors import InvalidArgument, InvalidType, InvalidVal, NotSupported
@@ -116,7 +117,7 @@ def _has_kernel_annotation(function: Function) -> bool:
 
 
 def _decorate(function: Function | None, decorate: Callable[[Function], Any]) -> Any:
-    return decorate if function is None else decorate(function)
+    return functools.partial(_decorate, decorate=decorate) if function is None else decorate(unwrapped(function))
 
 
 def _check_mode(mode: Any, max_threads: Any) -> None:

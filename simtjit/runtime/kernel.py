@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from simtjit.compiling import compile_lock, room_to_recurse
 from simtjit.errors import Error, Refusal
 from simtjit.frontend.functions import Marked, Role, expect_kernel_annotation
 from simtjit.frontend.program import ArgumentType, Translation, too_deep, translate
@@ -52,6 +53,9 @@ class Kernel(Marked):
     def __repr__(self) -> str:
         return f"<simtjit kernel {self.name}{self.signature}>"
 
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_specialisations": {}, "_launchers": {}, "_warned": set()}
+
     __iter__ = None  # or Python would iterate for ever through `__getitem__`
 
     def __getitem__(self, sizes: Any) -> Callable[..., None]:
@@ -77,7 +81,8 @@ class Kernel(Marked):
     def _without_own_frames(self, action: Callable[..., Any], *operands: Any) -> Any:
         __tracebackhide__ = True
         try:
-            return action(*operands)
+            with room_to_recurse():
+                return action(*operands)
         except Refusal as refusal:
             error: BaseException = refusal.launch_error(caller_position() or self.position, self.strict)
         except Error as raised:
@@ -120,9 +125,9 @@ class Kernel(Marked):
         tools = Tools.for_launch(specialisation.has_breakpoint)
         if tools is not None:
             if tools.needs not in specialisation.instrumented:
-                specialisation.instrumented[tools.needs] = Instrumented(
-                    tools, functools.partial(self._translate, arguments, choice)
-                )
+                with compile_lock:
+                    form = Instrumented(tools, functools.partial(self._translate, arguments, choice))
+                specialisation.instrumented[tools.needs] = form
             specialisation.instrumented[tools.needs].run(tools, launch, self._report)
             return None
         if setting("engine") == "reference":
@@ -166,7 +171,11 @@ class Kernel(Marked):
             self._variants.check(self)
             for each in self.signature.parameters.values():
                 if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
-                    raise Refusal(NotSupported, f"a kernel cannot take `{each}`", "name each parameter")
+                    is_wrapper = hasattr(self.function, "__wrapped__")
+                    advice = "this decorator would run in every thread; put it on the function that launches"
+                    raise Refusal(
+                        NotSupported, f"a kernel cannot take `{each}`", advice if is_wrapper else "name each parameter"
+                    )
                 if self.role in (Role.OUTER, Role.STANDALONE):
                     expect_kernel_annotation(self, each.name)
             if self.role is Role.ENTRY:
@@ -178,8 +187,10 @@ class Kernel(Marked):
         types = tuple(argument.type for argument in arguments)
         found = self._specialisations.get((types, choice))
         if found is None or not found.translation.outside.is_unchanged():
-            found = Specialisation(self._translate(arguments, choice, marks=False))
-            self._specialisations[types, choice] = found
+            with compile_lock:
+                if self._specialisations.get((types, choice)) is found:  # or another thread has just done it
+                    self._specialisations[types, choice] = Specialisation(self._translate(arguments, choice, False))
+            return self._specialisations[types, choice]
         return found
 
     def _translate(self, arguments: list[Argument], choice: Choice, marks: bool) -> Translation:
@@ -189,7 +200,7 @@ class Kernel(Marked):
         if outcome.printed:
             write_output(outcome.printed, outcome.fault)
         if outcome.fault is not None:
-            raise fault_error(self.name, self.strict, outcome.fault)
+            raise fault_error(self.name, self.strict, outcome.fault, outcome.faults)
         for barrier in outcome.late_barriers:
             key = (engine, barrier.filename, barrier.lineno)
             if key not in self._warned:

@@ -19,6 +19,9 @@ class Shortcut(NamedTuple):
     is_unchanged: Callable[[], bool]
     plan: Plan
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(None), ()  # it holds addresses, so a pickled launcher starts without one
+
 
 def launcher(
     in_full: Callable[[tuple[Any, ...], dict[str, Any]], Shortcut | None], report: Callable[[Outcome], object]

@@ -10,6 +10,7 @@ from typing import Any
 from simtjit.dtypes import WARP_SIZE
 from simtjit.errors import KernelFault, PortabilityWarning, Position, also_being, help_note
 from simtjit.ir.launch import MAX_PRINTED_WORDS, Fault, Printed
+from simtjit.ir.whereabouts import whereabouts
 from simtjit.semantics.formatting import render
 from simtjit.vendor_errors import RuntimeFailure
 
@@ -29,11 +30,13 @@ def write_output(printed: Sequence[Printed], fault: Fault | None) -> None:
     sys.stdout.write("".join(texts))
 
 
-def fault_error(kernel: str, strict: bool, fault: Fault) -> KernelFault:
+def fault_error(kernel: str, strict: bool, fault: Fault, faults: Sequence[Fault]) -> KernelFault:
     warp, lane = divmod(fault.thread, WARP_SIZE)
     where = f"kernel `{kernel}`, block {fault.block}, thread {fault.thread} (warp {warp}, lane {lane})"
     kind = also_being(KernelFault, RuntimeFailure) if strict else KernelFault
-    error = kind(fault.position.describe(f"{fault.kind}: {fault.message}", where, help_note(fault.advice)))
+    others = [each for each in faults if each is not fault and each.kind == fault.kind in ("deadlock", "timeout")]
+    notes = where, *(f"also {line}" for line in whereabouts(others)), help_note(fault.advice)
+    error = kind(fault.position.describe(f"{fault.kind}: {fault.message}", *notes))
     error.kind, error.block, error.thread = fault.kind, fault.block, fault.thread
     error.filename, error.lineno = fault.position.filename, fault.position.lineno
     return error

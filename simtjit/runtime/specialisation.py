@@ -7,6 +7,7 @@ import time
 from collections.abc import Collection, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from simtjit.compiling import compile_lock, imported
 from simtjit.frontend.program import Translation
 from simtjit.ir.launch import Launch, Outcome
 from simtjit.ir.nodes import If, Program, applies
@@ -48,9 +49,10 @@ class Specialisation:
         return swap(self._program, swaps or frozenset())
 
     def _compile(self, ordinary: Ordinary, disabled: Collection[str], seed: int | None) -> Compiled:
-        from simtjit.backend.engine import Compiled, Recipe  # loads LLVM
+        with compile_lock:
+            from simtjit.backend.engine import Compiled, Recipe  # loads LLVM
 
-        return Compiled(self._ordered(self._swaps(seed)), Recipe(ordinary, disabled, seed is not None))
+            return Compiled(self._ordered(self._swaps(seed)), Recipe(ordinary, disabled, seed is not None))
 
     def for_inspection(self, words: Sequence[int], disabled: Collection[str], seed: int | None) -> Compiled:
         """Return the form that launches use. Before the first, it is a guess at it that binds none of them."""
@@ -81,11 +83,8 @@ class Specialisation:
         return outcome, form
 
     def plan(self, form: Compiled, launch: Launch, arguments: Sequence[tuple[Any, int]]) -> Plan | None:
-        from simtjit.backend.plans import plan_for
-
-        return plan_for(form, launch, arguments)
+        return imported("simtjit.backend.plans").plan_for(form, launch, arguments)
 
     def interpret(self, launch: Launch) -> Outcome:
-        from simtjit.reference import engine
-
+        engine = imported("simtjit.reference.engine")
         return engine.run(self._ordered(self._swaps(launch.seed)), launch)

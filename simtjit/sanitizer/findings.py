@@ -192,7 +192,7 @@ class _Describer:
 
     def _warp_synchronous(self) -> tuple[str, str, str]:
         advice = "it holds while the warp stays in lock-step; a shuffle or `syncthreads()` does not rely on that"
-        return "warp-synchronous", f"lanes of one warp share {self._named} with no barrier between them", advice
+        return "warp-synchronous", f"lanes of one warp access {self._named} with no barrier between them", advice
 
     def _undefined(self) -> tuple[str, str, str]:
         reached = "global memory" if self.other.event is Event.COPY else self.other.op

@@ -63,7 +63,9 @@ def binary(site: Site, op: str, left: Any, right: Any) -> Any:
         return pairs.pack(site, *pairs.each_member(site, functools.partial(binary, site, op), left, right))
     if op in DIVISIONS and is_literal(right) and right == 0:
         raise Refusal(InvalidVal, "division by a constant zero", "check the constant, or guard it with an `if`")
-    if op in BITWISE and any(type(each) is float or getattr(each, "dtype", BOOL).floating for each in (left, right)):
+    if op in BITWISE and any(
+        each.dtype.floating if isinstance(each, Scalar) else type(each) is float for each in (left, right)
+    ):
         raise Refusal(InvalidVal, "bitwise operators and shifts take integers", "convert the float with `simt.cast`")
     if is_literal(left) and is_literal(right):
         return _folded(site, op, left, right)

@@ -174,6 +174,10 @@ class Axes(tuple[Any, ...]):
     """An array's shape or strides."""
 
 
+class Keywords(tuple[Any, ...]):
+    """The names and values in a `**kwargs`, which can only be passed on."""
+
+
 class RoundMode(enum.Enum):
     """How `simt.cast` rounds."""
 

@@ -122,6 +122,15 @@ def test_processes_fill_one_cache_with_kernels_of_one_name(tmp_path):
     assert [each.run() for each in projects] == ["5 cached", "5 cached", "45 cached", "45 cached"]
 
 
+def test_a_writer_that_is_killed_midway_leaves_only_a_miss(tmp_path):
+    project = Project(tmp_path)
+    project.edit("helper.py", "def twist", "import os\nos.replace = lambda *paths: os.kill(os.getpid(), 9)\ndef twist")
+    with project.start() as process:
+        assert process.wait() == -9 and [path.suffix for path in project.cache.iterdir()] == [".tmp"]
+    project.edit("helper.py", "os.replace =", "_ =")
+    assert [project.run(), project.run()] == ["125 compiled", "125 cached"]
+
+
 def launch(number):
     out = np.zeros(1, np.int64)
     kernel_of("out", f"out[0] = {number}")[1](out)
