@@ -1,4 +1,5 @@
 import ast
+import graphlib
 from pathlib import Path
 
 import simtjit
@@ -10,11 +11,32 @@ LAYERS = """
 """.split()  # noqa: SIM905
 
 
+PACKAGE = Path(simtjit.__file__).parent
+MODULES = {
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
+}
+
+
+def imports_of(module, with_types):
+    tree = ast.parse(MODULES[module].read_text(encoding="utf-8"))
+    if not with_types:
+        tree.body = [each for each in tree.body if not ast.unparse(each).startswith("if TYPE_CHECKING")]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("simtjit"):
+            named = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in MODULES else node.module for name in named)
+
+
+def layer_of(module):
+    return LAYERS.index([*module.split("."), "__init__"][1])
+
+
 def test_imports_point_one_way():
-    package = Path(simtjit.__file__).parent
-    for path in package.rglob("*.py"):
-        own = LAYERS.index(path.relative_to(package).parts[0].removesuffix(".py"))
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("simtjit"):
-                layers = node.module.split(".")[1:2] or [alias.name for alias in node.names]
-                assert all(LAYERS.index(layer) <= own for layer in layers), f"{path} imports {node.module}"
+    pairs = [(module, imported) for module in MODULES for imported in imports_of(module, with_types=True)]
+    assert [pair for pair in pairs if layer_of(pair[0]) < layer_of(pair[1])] == []
+
+
+def test_no_import_is_circular():
+    graph = {module: set(imports_of(module, with_types=False)) for module in MODULES}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)

@@ -94,7 +94,8 @@ def definition_of(function: FunctionType) -> Definition:
     texts = [text for text in (_texts_by_function.get(function), *remembered, _current_text(function)) if text]
     # A notebook compiles a cell piece by piece, to other bytecode; but its text cannot go stale.
     is_cell = code.co_filename.startswith("<") or linecache.cache.get(code.co_filename, (0, 0))[1:2] == (None,)
-    own = [SourceFile(code.co_filename, text, is_cell) for text in texts]
+    is_nameless = code.co_filename in ("<string>", "<stdin>")  # whatever text has that name may be other code's
+    own = [SourceFile(code.co_filename, text, is_cell and not is_nameless) for text in texts]
     key = (code.co_name, code.co_firstlineno)
     # A pickler may have renamed the file of a method, so any that came with a kernel may be the one.
     for file in (*own, *reversed(list(_received))):
@@ -104,7 +105,7 @@ def definition_of(function: FunctionType) -> Definition:
             if len(nodes[key]) > 1:
                 raise Refusal(NotSupported, "several lambdas share this line", "give each its own line, or use `def`")
             return Definition(nodes[key][0], file, lines, code.co_name, _class_around(function))
-    if not own:
+    if is_nameless or not own:
         advice = "define it in a file or a notebook cell: `exec`, `python -c` and the plain prompt keep no source"
         raise Refusal(NotSupported, f"the source of `{code.co_name}` is not available", advice)
     problem = f"{os.path.basename(code.co_filename)} has changed since `{code.co_name}` was imported"

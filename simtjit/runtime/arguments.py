@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import sys
 from typing import Any, NamedTuple
@@ -103,12 +104,7 @@ def array_of(name: str, given: Any) -> Array | None:
         with sys.modules["torch"]._C.DisableTorchFunction():  # a simulated npu tensor is then a CPU one
             array = _from_torch(name, given)
     elif hasattr(type(given), "__dlpack__"):
-        try:
-            array = _from_numpy(name, np.from_dlpack(given))
-        except (BufferError, RuntimeError, TypeError, ValueError) as error:
-            raise Refusal(
-                InvalidType, f"`{name}` cannot be shared with the CPU: {error}", "pass a NumPy array"
-            ) from None
+        array = _from_dlpack(name, given)
     else:
         return None
     if math.prod(array.shape) > MAX_EXTENT or max(array.shape, default=0) > MAX_EXTENT:
@@ -136,6 +132,19 @@ def check_plain_tensor(name: str, given: Any) -> None:
     if given.device.type != "cpu" or str(given.layout) != "torch.strided" or given.is_neg() or given.is_nested:
         advice = f"pass `{name}.cpu().to_dense().resolve_neg()`"
         raise Refusal(InvalidType, f"`{name}` is not a plain tensor in CPU memory", advice)
+
+
+def _from_dlpack(name: str, given: Any) -> Array:
+    try:
+        array = _from_numpy(name, np.from_dlpack(given))
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise Refusal(InvalidType, f"`{name}` cannot be shared with the CPU: {error}", "pass a NumPy array") from None
+    # NumPy takes the first protocol's arrays as read-only. It has no such flag, so read-only producers refuse it.
+    with contextlib.suppress(BufferError, RuntimeError, TypeError):
+        if not array.writable:
+            given.__dlpack__()
+            return array._replace(writable=True)
+    return array
 
 
 def _from_torch(name: str, given: Any) -> Array:

@@ -52,7 +52,8 @@ def test_reductions_follow_the_tree(name, combine, dtype):
     k[115](x, on, out)
     on[115:] = False
     for lanes in np.arange(128).reshape(4, 32):
-        expected[lanes[on[lanes]]] = tree([x[[j]] if on[j] else None for j in lanes], combine)
+        with np.errstate(invalid="ignore"):
+            expected[lanes[on[lanes]]] = tree([x[[j]] if on[j] else None for j in lanes], combine)
     assert_same(out, expected)
 
 

@@ -155,9 +155,16 @@ def test_any_dlpack_producer_is_used_in_place(engine):
         def __dlpack_device__(self):
             return self.array.__dlpack_device__()
 
+    class Older(Foreign):
+        def __dlpack__(self, stream=None):
+            return self.array.__dlpack__()
+
     x = np.ones((2, 2), np.float32)
-    add[4](Foreign(x), Foreign(x))
-    assert (x == 2).all()
+    add[4](Foreign(x), Foreign(x)), add[4](Older(x), Older(x))
+    assert (x == 3).all()
+    x.flags.writeable = False
+    with pytest.raises(simtjit.LaunchError, match=r"read-?only"):
+        add[4](x, Foreign(x))
 
 
 @pytest.mark.parametrize("name", ["float32", "bfloat16", "float16", "int64"])
