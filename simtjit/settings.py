@@ -20,7 +20,7 @@ IMPORTED_AT = time.time()
 ENGINES = ("compiled", "reference")
 OPTIMISATIONS = (
     *("selects", "ranges", "uniformity", "strides", "narrowing"),
-    *("speculation", "unrolling", "butterflies", "segments", "hoisting", "versions"),
+    *("speculation", "unrolling", "butterflies", "segments", "sinking", "hoisting", "versions"),
 )
 
 

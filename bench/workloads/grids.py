@@ -119,3 +119,22 @@ def convolution() -> Workload:
         out[y * n + x] = total;"""
     image = uniform((1024, 1024))
     return Workload(kernel, (32, 128), (32, 8), [image, uniform((3, 3)), 1024, np.zeros_like(image)], [opencl], loop)
+
+
+@workload
+def blocks_of_24x8() -> Workload:
+    @simtjit.kernel
+    def kernel(x, out):
+        column = simt.block_idx().x * 24 + simt.thread_idx().x
+        row = simt.block_idx().y * 8 + simt.thread_idx().y
+        out[row, column] = 2.0 * x[row, column]
+
+    def loop(x, out):
+        for row in range(out.shape[0]):
+            for column in range(out.shape[1]):
+                out[row, column] = 2 * x[row, column]
+
+    opencl = "int i = get_global_id(1) * 1920 + get_global_id(0); out[i] = 2 * x[i];"
+    return Workload(
+        kernel, (80, 256), (24, 8), [uniform((2048, 1920)), np.zeros((2048, 1920), np.float32)], [opencl], loop
+    )

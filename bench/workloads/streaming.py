@@ -86,6 +86,43 @@ def hash32() -> Workload:
 
 
 @workload
+def hash64_modulo() -> Workload:
+    @simtjit.kernel
+    def kernel(keys, size, out):
+        i = simt.global_thread_idx()
+        out[i] = (keys[i] * 2654435761 >> 7) % size
+
+    def loop(keys, size, out):
+        for i in range(out.size):
+            out[i] = (np.int64(keys[i]) * 2654435761 >> 7) % size
+
+    arguments = [integers(2**31, SIZE), 1000003, np.zeros(SIZE, np.int32)]
+    return Workload(kernel, *blocks_for(SIZE), arguments, ["out[GID] = (keys[GID] * 2654435761L >> 7) % size;"], loop)
+
+
+@workload
+def clamp_by_branches() -> Workload:
+    @simtjit.kernel
+    def kernel(x, out):
+        i = simt.global_thread_idx()
+        v = x[i]
+        if v < 0.25:
+            out[i] = 0.25
+        elif v > 0.75:
+            out[i] = 0.75
+        else:
+            out[i] = v
+
+    def loop(x, out):
+        for i, v in enumerate(x):
+            out[i] = min(max(v, np.float32(0.25)), np.float32(0.75))
+
+    opencl = """float v = x[GID];
+        if (v < 0.25f) out[GID] = 0.25f; else if (v > 0.75f) out[GID] = 0.75f; else out[GID] = v;"""
+    return Workload(kernel, *blocks_for(SIZE), [uniform(SIZE), np.zeros(SIZE, np.float32)], [opencl], loop)
+
+
+@workload
 def gelu() -> Workload:
     @simtjit.kernel
     def kernel(x, out):

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from simtjit.dtypes import BOOL, FLOATS, FP16, FP32, FP64, INT32, INT64, INTEGERS, SCALARS, UINT32
+from simtjit.dtypes import BOOL, FLOATS, FP16, FP32, INT32, INT64, INTEGERS, SCALARS
 from simtjit.ir.nodes import Apply
 from simtjit.ir.ranges import Range
 from simtjit.ops import exact
@@ -85,108 +85,6 @@ class Divide(Operator):
             return np.where(np.abs(lanes) < np.finfo(np.float32).smallest_normal, lanes * 0, lanes)
 
         return normal(exact.in_doubles(np.divide, node.dtype, normal(left), normal(right)))
-
-
-class FlooredDivision(Operator):
-    """Python's `divmod`. A separate check rules out an integer zero in active lanes; a float zero gives NaN."""
-
-    cost = 30
-    part: ClassVar[int]
-
-    def lower(self, emit: Emitter, node: Apply, left: Reg, right: Reg) -> Reg:
-        if node.dtype.floating:
-            return floats.in_fp32(lambda a, b: _float_divmod(a, b)[self.part], left, right)
-        if node.dtype.bits == 64 and (left.lanes or right.lanes):
-            return emit.code.out_of_line((_long_quotient, _long_modulo)[self.part], node.dtype, left, right)
-        return _integer_divmod(left, right)[self.part]
-
-    def reference(self, warp: Warp, node: Apply, left: Lanes, right: Lanes) -> Lanes:
-        if node.dtype.floating:
-            result = np.divmod(left.astype(np.float32), right.astype(np.float32))[self.part]
-            return np.where(right == 0, np.float32("nan"), result).astype(node.dtype.numpy)
-        pairs = zip(left.tolist(), right.tolist(), strict=True)
-        return np.array([node.dtype.wrap(divmod(a, b or 1)[self.part]) for a, b in pairs], node.dtype.numpy)
-
-
-@register("floor_divide")
-class FloorDivide(FlooredDivision):
-    part = 0
-
-    def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range | None:
-        left, right = ranges
-        if right.low < 0 or right.high == 0:
-            return None
-        return Range.around(*(a // max(b, 1) for a in left for b in right))
-
-
-@register("modulo")
-class Modulo(FlooredDivision):
-    part = 1
-
-    def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range | None:
-        left, right = ranges
-        if right.low < 0 or right.high == 0:
-            return None
-        return Range(0, right.high - 1 if left.low < 0 else min(left.high, right.high - 1))
-
-
-def _integer_divmod(left: Reg, right: Reg) -> tuple[Reg, Reg]:
-    # LLVM leaves a zero divisor, and the lowest value over -1, undefined in inactive lanes too.
-    dtype = left.dtype
-    if right.known is not None and right.known > 0:
-        quotient = left / right
-    else:
-        divisor = (right.eq(0) | right.eq(-1) if dtype.signed else right.eq(0)).select(1, right)
-        if left.lanes or right.lanes:  # no host divides vectors of integers; doubles hold 32 bits exactly
-            quotient = (left.to(FP64) / divisor.to(FP64)).to(UINT32 if dtype is UINT32 else INT32).to(dtype)
-        else:
-            quotient = left / divisor
-        if dtype.signed:
-            quotient = right.eq(-1).select(-left, quotient)
-    remainder = left - quotient * right
-    if not dtype.signed:
-        return quotient, remainder
-    rounded_up = remainder.ne(0) & (remainder ^ right).lt(0)
-    return quotient - rounded_up.to(dtype), rounded_up.select(remainder + right, remainder)
-
-
-def _long_divmod(left: Reg, right: Reg, part: int) -> Reg:
-    code = left.code
-
-    def through_doubles() -> Reg:
-        a, b = left.to(INT32), right.to(INT32).at_least(1)
-        quotient = (a.to(FP64) / b.to(FP64)).to(INT32)
-        return (quotient, a - quotient * b)[part].to(left.dtype)
-
-    def one_by_one() -> Reg:
-        return code.lane_by_lane(lambda a, b: _integer_divmod(a, b)[part], left.dtype, left, right)
-
-    small = (left | right).bits().le(INT32.highest).ballot().eq(-1)
-    return code.choose(small, through_doubles, one_by_one, None)
-
-
-def _long_quotient(left: Reg, right: Reg) -> Reg:
-    return _long_divmod(left, right, 0)
-
-
-def _long_modulo(left: Reg, right: Reg) -> Reg:
-    return _long_divmod(left, right, 1)
-
-
-def fmod(left: Reg, right: Reg) -> Reg:
-    return left.code.call_c_per_lane("fmodf", left, right)
-
-
-def _float_divmod(left: Reg, right: Reg) -> tuple[Reg, Reg]:
-    remainder = fmod(left, right)
-    quotient = (left - remainder) / right
-    wrong_sign = remainder.ne(0.0) & (right.lt(0.0) ^ remainder.lt(0.0))
-    quotient = wrong_sign.select(quotient - 1.0, quotient)
-    zero = left.like(0.0)
-    modulo = remainder.eq(0.0).select(floats.copy_sign(zero, right), wrong_sign.select(remainder + right, remainder))
-    whole = floats.floor(quotient)
-    whole = (quotient - whole).gt(0.5).select(whole + 1.0, whole)
-    return quotient.eq(0.0).select(floats.copy_sign(zero, left / right), whole), modulo
 
 
 @register("integer_power")

@@ -14,7 +14,8 @@ from simtjit.errors import Refusal
 from simtjit.ir.nodes import Apply, constant
 from simtjit.ir.ranges import EITHER, Range
 from simtjit.ops import exact
-from simtjit.ops.arithmetic import Operator, fmod
+from simtjit.ops.arithmetic import Operator
+from simtjit.ops.division import fmod
 from simtjit.ops.function import Function
 from simtjit.ops.registry import OPS, Lanes, Warp, register
 from simtjit.semantics.site import Site

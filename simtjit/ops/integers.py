@@ -119,6 +119,14 @@ class OfTwo(IntegerFunction):
     parameters = ("lhs", "rhs")
 
 
+def high_product(lhs: Reg, rhs: Reg) -> Reg:
+    if lhs.dtype.bits == 32:
+        return ((lhs.to(INT64) * rhs.to(INT64)) >> 32).to(lhs.dtype)
+    (a_low, a_high), (b_low, b_high) = ((each & UINT32.highest, each >> 32) for each in (lhs, rhs))
+    carry = a_high * b_low + lhs.with_bits((a_low * b_low).bits() >> 32)
+    return a_high * b_high + (carry >> 32) + ((a_low * b_high + (carry & UINT32.highest)) >> 32)
+
+
 @register("mul_hi")
 class MultiplyHigh(OfTwo):
     """Return the upper half of the double-width product."""
@@ -126,11 +134,7 @@ class MultiplyHigh(OfTwo):
     dtypes, late = (*INTEGERS_32, *INTEGERS_64), False
 
     def lower(self, emit: Emitter, node: Apply, lhs: Reg, rhs: Reg) -> Reg:
-        if lhs.dtype.bits == 32:
-            return ((lhs.to(INT64) * rhs.to(INT64)) >> 32).to(lhs.dtype)
-        (a_low, a_high), (b_low, b_high) = ((each & UINT32.highest, each >> 32) for each in (lhs, rhs))
-        carry = a_high * b_low + lhs.with_bits((a_low * b_low).bits() >> 32)
-        return a_high * b_high + (carry >> 32) + ((a_low * b_high + (carry & UINT32.highest)) >> 32)
+        return high_product(lhs, rhs)
 
     def number(self, dtype: DType, *operands: int) -> int:
         return operands[0] * operands[1] >> dtype.bits

@@ -18,6 +18,7 @@ from simtjit.passes.segments import serialise_segments
 from simtjit.passes.selects import branches_to_selects
 from simtjit.passes.simplify import simplify
 from simtjit.passes.single_lane import scalarise_single_lanes
+from simtjit.passes.sinking import sink_stores
 from simtjit.passes.speculation import speculate
 from simtjit.passes.uniformity import Uniformity
 from simtjit.passes.unrolling import unroll_shuffle_loops
@@ -28,6 +29,7 @@ PASSES: list[tuple[Callable[[Program], Program], set[str]]] = [
     (remove_dead_code, set()),
     (simplify, {"ranges"}),  # checks that cannot fail would keep a branch from becoming a select
     (unroll_shuffle_loops, {"ranges", "unrolling"}),
+    (sink_stores, {"uniformity", "strides", "sinking"}),
     (branches_to_selects, {"selects"}),
     (simplify, {"ranges"}),
     (speculate, {"uniformity", "strides", "speculation"}),
@@ -40,7 +42,7 @@ PASSES: list[tuple[Callable[[Program], Program], set[str]]] = [
     (hoist, {"uniformity", "hoisting"}),
     (mark_accesses, {"strides"}),
 ]
-ONLY_IF_ORDINARY = {"unrolling", "speculation", "segments", "hoisting"}  # elsewhere, not worth the compile time
+ONLY_IF_ORDINARY = {"unrolling", "sinking", "speculation", "segments", "hoisting"}  # elsewhere, not worth compiling
 
 
 class Versions(NamedTuple):

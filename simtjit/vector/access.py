@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from simtjit.dtypes import BOOL, FP32, INT32, INT64, UINT8, UNSIGNED, WARP_SIZE
+from simtjit.dtypes import BOOL, INT32, INT64, UINT8, UNSIGNED, WARP_SIZE
 from simtjit.ir.ramps import LANE_STEPS, places
 from simtjit.vector import moves
 from simtjit.vector.code import Pointer
@@ -41,8 +41,8 @@ def load(base: Pointer, offset: Reg, mask: Reg, is_random: bool = False, is_priv
         assert run is not None
         return joined([moves.load_run(start, run) for start in _run_starts(base, offset, run)])
 
-    if is_random and code.has("avx2") and offset.dtype is INT32 and base.dtype.size == 4 and not code.is_cold:
-        return joined([_gather_run(base, offset, mask, start) for start in moves.RUN_STARTS])
+    if is_random and not code.is_cold and not isinstance(offset, Ramp):
+        return _gather(base, offset, mask)
     if run is None:
         return out_of_line()
     return in_line() if is_private and run == _LANES else code.choose_fast(is_full(mask), in_line, out_of_line)
@@ -67,7 +67,16 @@ def store(base: Pointer, offset: Reg, mask: Reg, value: Reg, is_random: bool = F
         else:
             _call_routine("store", base, offset, mask, code.spill(0, value), is_random)
 
-    some_lanes() if run is None else code.choose_fast(is_full(mask), in_line, some_lanes)
+    window = _run_of(offset, _fits_a_window) if is_private and base.dtype is not BOOL else None
+    if run is not None:
+        code.choose_fast(is_full(mask), in_line, some_lanes)
+    elif window is not None and len(window) == WARP_SIZE:
+        (start,) = _run_starts(base, offset, window)
+        code.choose_fast(is_full(mask), lambda: moves.store_run(start, window, value.spread()), some_lanes)
+    elif is_random and not isinstance(offset, Ramp):
+        code.choose_fast(is_full(mask), lambda: _scatter(base, offset, value), some_lanes)
+    else:
+        some_lanes()
 
 
 def prefetch(base: Pointer, offset: Reg) -> None:
@@ -111,12 +120,32 @@ def _run_starts(base: Pointer, offset: Reg, run: Sequence[int]) -> list[Pointer]
     return starts
 
 
-def _gather_run(base: Pointer, offset: Reg, mask: Reg, start: int) -> Reg:
-    code, lanes = base.code, range(start, start + RUN)
-    zeros = code.constant(0, FP32).spread(RUN)
-    active = mask.as_lanes().pick(lanes).select(code.constant(-1, INT32), 0).view(FP32)
-    operands = zeros.value, base.value, offset.pick(lanes).value, active.value, code.constant(4, UINT8).value
-    return Reg(code, code.call("llvm.x86.avx2.gather.d.ps.256", zeros.value.type, *operands), FP32).view(base.dtype)
+def _in_memory(number: int, vector: Reg) -> Pointer:
+    """Reading lanes back from memory is quicker than extracting them, which LLVM would do but for the fence."""
+    copy = vector.code.spill(number, vector)
+    vector.code.builder.fence("seq_cst", "singlethread")
+    return copy
+
+
+def _gather(base: Pointer, offset: Reg, mask: Reg) -> Reg:
+    """Scalar loads beat AVX2's gather. Inactive lanes read what an active one does."""
+    code, offsets = base.code, _in_memory(1, offset)
+    with code.when(~is_full(mask)):
+        offsets.blend(~mask, (offsets + mask.lowest_bit()).load())
+    lanes = code.constant(0, base.dtype).spread()
+    for lane in range(WARP_SIZE):
+        lanes = lanes.with_lane(lane, (base + (offsets + lane).load()).load())
+    return lanes
+
+
+def _scatter(base: Pointer, offset: Reg, value: Reg) -> None:
+    if value.dtype is not BOOL:  # integer registers store twice as fast
+        value = value.bits()
+    code, base = base.code, base.view(value.dtype)
+    values, offsets = code.spill(0, value) if value.lanes else None, _in_memory(1, offset)
+    with code.count(WARP_SIZE, RUN) as start:
+        for lane in range(RUN):
+            (base + (offsets + start + lane).load()).store((values + start + lane).load() if values else value)
 
 
 def _call_routine(direction: str, base: Pointer, offset: Reg, mask: Reg, lanes: Pointer, is_random: bool) -> None:

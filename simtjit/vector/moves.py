@@ -15,6 +15,7 @@ from simtjit.vector.reg import Ramp, Reg, is_full, joined, llvm_type, type_suffi
 RUN_BITS = 3
 RUN = 1 << RUN_BITS
 MAX_STRIDE = 4  # up to which a load reads the elements between its lanes, and drops them
+MAX_EDGES = 10  # between active and inactive lanes, up to which a loop over the active ones is quickest
 RUN_STARTS = range(0, WARP_SIZE, RUN)
 
 
@@ -34,6 +35,17 @@ def load_run(start: Pointer, run: Sequence[int]) -> Reg:
         sources = (count + place - first if 0 <= place - first < count else lane for lane, place in enumerate(run))
         lanes = lanes.pick(sources, (start + first).load(count))
     return lanes
+
+
+def store_run(start: Pointer, run: Sequence[int], lanes: Reg) -> None:
+    """Write from the lowest lane's element to the highest's and a little beyond, with the others as they were."""
+    owners = {place: lane for lane, place in enumerate(run)}
+    low, length = min(run), max(run) - min(run) + 1
+    for first in range(low, low + length, RUN):
+        sources = [owners.get(place) for place in range(first, first + RUN)]
+        spread = lanes.pick(source or 0 for source in sources)
+        kept = (RUN + at if source is None else at for at, source in enumerate(sources))
+        (start + first).store(spread.pick(kept, (start + first).load(RUN)))
 
 
 def move_consecutive(code: Code, direction: str, first: Pointer, mask: Reg, lanes: Pointer) -> None:
@@ -66,10 +78,9 @@ def move_ramp(code: Code, direction: str, first: Pointer, mask: Reg, lanes: Poin
         with code.each_bit(mask) as lane:
             _move(direction, first + (offsets + lane).load(), lanes + lane)
 
+    is_even = functools.reduce(Reg.__and__, map(Reg.eq, steps, (steps[0] * each for each in LANE_STEPS)), is_full(mask))
     for stride in range(2, MAX_STRIDE + 1) if direction == "load" else ():  # pixels, points and complex numbers
-        with code.when(
-            functools.reduce(Reg.__and__, map(Reg.eq, steps, (stride * each for each in LANE_STEPS)), is_full(mask))
-        ):
+        with code.when(is_even & steps[0].eq(stride)):
             lanes.store(load_run(first, range(0, stride * WARP_SIZE, stride)))
             code.builder.ret_void()
     is_dense = steps[0].eq(LANE_STEPS[0]) & steps[1].eq(LANE_STEPS[1]) & steps[2].eq(LANE_STEPS[2])
@@ -163,6 +174,8 @@ def _dense_runs(
             else:
                 run.store(Reg(code, code.call(name, kind, first.value, alignment, active, kind(None)), lanes.dtype))
         return
+    if direction == "store":
+        _store_scattered_lanes(starts, mask, lanes)
     left = code.cell(mask.dtype, initial=mask)
     for first, start in zip(starts, RUN_STARTS, strict=True):
         with code.when((mask >> start).to(UINT8).eq(-1)):
@@ -170,3 +183,17 @@ def _dense_runs(
             left.set(left.get() & ~(0xFF << start))
     with code.each_bit(left.get()) as lane:
         _move(direction, element(lane), lanes + lane)
+
+
+def _store_scattered_lanes(starts: list[Pointer], mask: Reg, lanes: Pointer) -> None:
+    """If the mask has many gaps, do it with no branch, and return: an inactive lane stores into the buffer instead."""
+    code = lanes.code
+    with code.when((mask ^ (mask << 1)).intrinsic("ctpop").gt(MAX_EDGES)):
+        for first, start in zip(starts, RUN_STARTS, strict=True):
+            for lane in range(RUN):
+                is_active = (mask & (1 << (start + lane))).ne(0)
+                run = Pointer(
+                    code, code.builder.select(is_active.value, first.value, (lanes + start).value), lanes.dtype
+                )
+                _move("store", run + lane, lanes + (start + lane))
+        code.builder.ret_void()

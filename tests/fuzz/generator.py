@@ -205,9 +205,8 @@ class Generator:
     def block(self, most=4):
         for _ in range(self.random.randint(1, most)):
             simple = (self.assign, self.assign, self.assign, self.output, self.memory, self.barrier, self.leave)
-            self.pick(
-                *simple, *((self.branch, self.branch, self.loop, self.guarded, self.idiom) if self.depth < 4 else ())
-            )
+            compound = (self.branch, self.branch, self.loop, self.guarded, self.idiom, self.either_store)
+            self.pick(*simple, *(compound if self.depth < 4 else ()))
 
     def assign(self):
         names, value, dtypes = self.pick(*[(self.ints, self.integer, INTEGERS)] * 2, (self.floats, self.real, FLOATS))
@@ -247,6 +246,21 @@ class Generator:
             self.emit(f"{self.pick(*(self.floats if INPUTS[array] in FLOATS else self.ints))} += {array}[{index}]")
             if self.chance(0.4):
                 self.emit(f"{array}[{index}] = {self.integer(1)}")
+
+    def either_store(self):
+        """Each side of a branch ends with a store to one element."""
+        target = self.pick(
+            "ints[7, simt.global_thread_idx()]",
+            f"{self.pick('tile', 'counts')}[simt.lane_id() + {self.pick(0, 1, 8)}]",
+            f"tile[{self.pick('2 * (simt.lane_id() % 16)', '31 - simt.lane_id()', 'simt.lane_id() // 2')}]",
+            f"{self.pick(*INPUTS)}[{self.pick(1, 2, 3)} * simt.lane_id()]",
+        )
+        tests = [f"{word} {self.condition(1)}:" for word in ["if", "elif", "elif"][: self.pick(1, 1, 2, 3)]]
+        for header in (*tests, "else:"):
+            with self.nested(header):
+                if self.chance(0.25):
+                    self.pick(self.assign, self.memory, self.leave)
+                self.emit(f"{target} = {self.integer(self.pick(0, 0, 1))}")
 
     def idiom(self):
         """What the optimiser looks for: butterflies, shuffles steered by a loop, and walks over segments."""

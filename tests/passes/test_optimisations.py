@@ -5,7 +5,7 @@ import pytest
 
 import simtjit
 from simtjit.settings import OPTIMISATIONS
-from tests.support import kernel_of
+from tests.support import edge_values, kernel_of, random_bits
 
 
 def wrap(number, bits, signed=False):
@@ -116,3 +116,47 @@ def test_a_butterfly_maximum_ignores_nan_and_orders_zeros(special):
     assert "masks=(16, 8, 4, 2, 1)" in k.inspect(x.ravel()).optimised_ir
     k[1024](x.ravel())
     assert x.tobytes() == np.full_like(x, -1.0 if np.isnan(special) else special).tobytes()
+
+
+@pytest.mark.parametrize("dtype", [np.uint32, np.int32, np.int64, np.uint64])
+def test_division_by_one_run_time_divisor(dtype):
+    k = kernel_of("x, d, out", "out[0, i], out[1, i] = divmod(x[i], d)")
+    for x in (np.resize(edge_values(dtype), 64), random_bits(dtype, 64), random_bits(np.uint32, 64).astype(dtype)):
+        for divisor in (each for each in (*edge_values(dtype), *x[:8]) if each):
+            k[64](x, divisor, out := np.zeros((2, 64), dtype))
+            pairs = (divmod(each, int(divisor)) for each in x.tolist())
+            assert out.T.tolist() == [
+                [wrap(each, 8 * x.itemsize, out.dtype.kind == "i") for each in pair] for pair in pairs
+            ]
+
+
+def test_a_store_on_every_side_is_one_store_that_faults_at_its_own_line():
+    k = kernel_of(
+        "x, out", "v = x[i]\nif v < 2:\n    out[i + 1] = 2\nelif v > 7:\n    out[i + 1] = 7\nelse:\n    out[i + 1] = v"
+    )
+    x, out = np.arange(64) % 10, np.zeros(65, np.int64)
+    k[64](x, out)
+    assert out[1:].tolist() == x.clip(2, 7).tolist() and k.inspect(x, out).optimised_ir.count("store(") == 1
+    with pytest.raises(simtjit.KernelFault) as caught:
+        k[64](x, out[:-1])
+    assert (caught.value.lineno, caught.value.thread) == (10, 63)
+
+
+def test_the_second_side_sees_what_the_first_stored_through_another_argument():
+    x = np.zeros(33, np.int32)
+    kernel_of("out, after", "if i % 2:\n    out[i] = 5\nelse:\n    out[i] = after[i] + 1")[32](x[:-1], x[1:])
+    assert x[:-1].tolist() == [6, 5] * 16
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32, np.int64])
+@pytest.mark.parametrize("index", ["2 * i + 1", "3 * i", "127 - 4 * i", "i % 16 * 2 + i // 16 * 64"])
+def test_a_strided_store_to_shared_memory_keeps_its_neighbours(dtype, index):
+    fill, copy = (f"for j in range(i, 128, 32):\n    {each}\n" for each in ("s[j] = x[j]", "x[j] = s[j]"))
+    x = np.arange(128).astype(dtype)
+    expected = x.copy()
+    expected[eval(index, {"i": np.arange(32)})] = 200 + np.arange(32)
+    kernel_of(
+        "x",
+        f"i, s = simt.lane_id(), simt.shared_array(128, x.dtype)\n{fill}s[{index}] = 200 + i\n{copy}",
+    )[1, 32](x)
+    assert x.tolist() == expected.tolist()
