@@ -39,7 +39,9 @@ FINISHED = 6  # the number of blocks that ran to their end in this frame
 SITE = 7  # where a block stopped or parked: one more than a place in the kernel's list of sites, or 0
 THREAD = 8
 DETAILS = 9
-HEAD_WORDS = DETAILS + MAX_DETAILS
+OWN_SUMS = DETAILS + MAX_DETAILS  # for each summed array, the address of the worker's copy, or 0
+MAX_SUMS = 4
+HEAD_WORDS = OWN_SUMS + MAX_SUMS
 
 HEAD_BYTES = HEAD_WORDS * 8
 FRAME_ALIGNMENT = 64

@@ -56,8 +56,12 @@ class BlockFunction:
         with self.code.when(~condition, likely=False):
             self.code.builder.ret(self.code.call(other, WORD, *self.code.function.args))
 
-    def begin(self, program: Program) -> None:
+    def begin(self, program: Program, summed: Sequence[Memory]) -> None:
         code = self.code
+        self.own_sums = {
+            memory: (self.frame.head + (abi.OWN_SUMS + slot)).load_address(memory.dtype)
+            for slot, memory in enumerate(summed)
+        }
         own = [memory for memory in memories_of(program.root) if memory.space not in (Space.GLOBAL, Space.LOCAL)]
         self.addresses.update({memory: self._allocate(memory) for memory in own})
         if self.parks:

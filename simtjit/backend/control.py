@@ -86,6 +86,9 @@ class ControlFlow:
     def address(self, memory: Memory) -> Pointer:
         return self.function.addresses[memory.root].view(memory.dtype)
 
+    def own_sum(self, memory: Memory) -> Pointer | None:
+        return self.function.own_sums.get(memory)
+
     def geometry(self, name: str) -> Reg:
         return self.warp if name == "warp" else self.function.geometry[name]
 

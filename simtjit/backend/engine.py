@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from simtjit.backend import abi, loader
+from simtjit.backend import abi, loader, own_sums
 from simtjit.backend.builds import Recipe as Recipe
 from simtjit.backend.builds import build
 from simtjit.backend.turns import Turns
@@ -45,6 +45,8 @@ class Compiled:
         self.entry = _ENTRY_TYPE(loader.address_of(built.layout.entry))
         self.prints = any("pieces" in site.attrs for site in built.layout.sites)
         self.takes_turns = built.layout.parks or recipe.seeded
+        for place in built.layout.summed:  # so that no launch stops to compile
+            own_sums.adder(program.parameters[place].dtype.bits)
 
     @functools.cached_property
     def written(self) -> list[Memory]:
@@ -90,10 +92,16 @@ class Run:
         self.claim = max(1, most)
         self.record = Record(compiled, launch, self.claim)
         self.deadline = time.monotonic() + (launch.timeout or math.inf)
+        self.sums: own_sums.OwnSums | None = None
         self.unstarted: int | None = None  # the first block that a cancellation may have kept from starting
 
     def drive(self) -> None:
         self.progress = Progress(self.compiled.program.name, self.launch.grid.block_count)
+        compiled = self.compiled
+        if compiled.layout.summed and self.launch.grid.threads >= own_sums.FEWEST_THREADS:
+            launch = self.launch._replace(words=self.record.words[abi.PARAMETERS :])  # a plan fills only the record
+            self.sums = own_sums.OwnSums(compiled.program, compiled.layout, launch, self.workers)
+            self.merge_at = time.monotonic() + WAIT_SLICE
         if self.compiled.takes_turns:
             self._drive(Turns(self.workers, self._call, self._memory_state).work, claims=0)
         else:
@@ -121,6 +129,9 @@ class Run:
         """Show progress, and cancel the launch if it is late. Return how long to wait before doing so again."""
         now, blocks, record = time.monotonic(), self.launch.grid.block_count, self.record.words
         self.progress.update(now, record[abi.NEXT_TICKET])
+        if self.sums is not None and now >= self.merge_at:  # the host may be watching a counter
+            self.sums.merge()
+            self.merge_at = time.monotonic() + WAIT_SLICE
         if self.compiled.layout.parks and record[abi.BLOCK_LIMIT] < blocks:
             self.deadline = min(self.deadline, now + GRACE_AFTER_FAULT)
         if now >= self.deadline and record[abi.BLOCK_LIMIT]:
@@ -153,6 +164,9 @@ class Run:
             explain_interrupt(interrupt, self.compiled.program.name, stops, started, blocks)
             raise
         finally:
+            if self.sums is not None:
+                self.sums.merge()
+                self.sums = None
             self.progress.clear()
 
 

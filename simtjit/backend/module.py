@@ -15,6 +15,7 @@ from simtjit.errors import Position
 from simtjit.ir.nodes import Program, applies
 from simtjit.ir.ranges import SMALL
 from simtjit.passes.pipeline import Versions
+from simtjit.passes.sums import summed_arrays
 from simtjit.passes.uniformity import Uniformity
 from simtjit.passes.versions import takes_shape_from_launch
 from simtjit.vector.code import Unit
@@ -31,6 +32,7 @@ class Layout:
     work: float  # see `Polling`
     parks: bool
     entry: str  # the routine that runs a worker's share of the blocks
+    summed: list[int]  # the places among the parameters of the arrays that a worker may have its own copy of
 
 
 class Lowered(NamedTuple):
@@ -43,6 +45,7 @@ def lower(versions: Versions, symbol: str, features: frozenset[str], assume_vary
     programs = [each for each in (versions.general, versions.usual) if each is not None]
     barriers = (node.position for each in programs for node in applies(each.root) if node.op == "syncthreads")
     reports, functions = Reports([], list(dict.fromkeys(barriers))), list[BlockFunction]()
+    summed = summed_arrays(programs)[: abi.MAX_SUMS]
     for program in programs:
         name = symbol if program is programs[-1] else "general"
         function = BlockFunction(unit, name, program, Uniformity(program, assume_varying), reports, seeded)
@@ -52,14 +55,15 @@ def lower(versions: Versions, symbol: str, features: frozenset[str], assume_vary
             )
         elif len(programs) > 1:
             function.code.make_cold()
-        function.begin(program)
+        function.begin(program, summed)
         ScalarCode(function, program.root).run()
         functions.append(function)
     work, parks = max(each.polling.work for each in functions), any(each.parks for each in functions)
     entry = grid.entry_routine(unit, takes_turns=parks or seeded, seeded=seeded)
     small_launch.launcher_routine(unit)
     frame_size = max(each.frame.total() for each in functions)
-    return Lowered(unit, Layout(frame_size, reports.sites, reports.barriers, work, parks, entry))
+    places = list(map(versions.general.parameters.index, summed))
+    return Lowered(unit, Layout(frame_size, reports.sites, reports.barriers, work, parks, entry, places))
 
 
 def _is_ordinary(function: BlockFunction, versions: Versions, program: Program) -> Iterator[Reg]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
@@ -72,8 +73,17 @@ class Atomic(Op):
         return False
 
     def lower(self, emit: Emitter, node: Apply, offset: Reg, *operands: Reg) -> Reg | None:
-        code, memory = emit.code, node.attrs["memory"]
-        base, olds, locked = emit.address(memory), code.buffer(0, memory.dtype), memory.space is not Space.SHARED
+        memory = node.attrs["memory"]
+        own, update = emit.own_sum(memory), functools.partial(self._lower_at, emit, node, offset, operands)
+        in_place = functools.partial(update, emit.address(memory), locked=memory.space is not Space.SHARED)
+        if own is None:
+            return in_place()
+        return emit.code.choose_fast(own.exists(), functools.partial(update, own, locked=False), in_place)
+
+    def _lower_at(
+        self, emit: Emitter, node: Apply, offset: Reg, operands: Sequence[Reg], base: Pointer, locked: bool
+    ) -> Reg | None:
+        code, memory, olds = emit.code, node.attrs["memory"], emit.code.buffer(0, base.dtype)
         if not offset.lanes and node.result is None and self.folds_by is not None and memory.dtype.integer:
             self._apply(base + offset, [self._folded(emit, *operands)], locked)
             return None

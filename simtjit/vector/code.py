@@ -76,6 +76,9 @@ class Pointer:
     def store(self, reg: Reg) -> None:
         self.code.builder.store((reg.to(UINT8) if reg.dtype is BOOL else reg).value, self.value, align=1)
 
+    def exists(self) -> Reg:
+        return Reg(self.code, self.code.builder.ptrtoint(self.value, WORD), INT64).ne(0)
+
     def prefetch(self) -> None:
         """Any address will do: a prefetch never faults."""
         for_reading, into_every_level, as_data = map(ir.IntType(32), (0, 3, 1))

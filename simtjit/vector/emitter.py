@@ -18,6 +18,9 @@ class Emitter(Protocol):
 
     def address(self, memory: Memory) -> Pointer: ...
 
+    def own_sum(self, memory: Memory) -> Pointer | None:
+        """Return the worker's copy of an array that is only added to. At run time it is null if there is none."""
+
     def geometry(self, name: str) -> Reg:
         """Return an INT64 fact about where the code runs; `simtjit.ops.threads.fact` has the names."""
 

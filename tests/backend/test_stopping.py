@@ -42,7 +42,9 @@ def test_a_timeout_stops_the_launch(engine, body, threads):
     assert_nothing_still_writes(x)
 
 
-@pytest.mark.parametrize("body, threads", [(ENDLESS, 4096), ("x[1] += 1", 1 << 40)])
+@pytest.mark.parametrize(
+    "body, threads", [(ENDLESS, 4096), ("x[1] += 1", 1 << 40), ("simt.atomic_add(x[1], 1)", 1 << 40)]
+)
 def test_ctrl_c_stops_the_launch_and_the_next_one_works(engine, body, threads):
     x = np.zeros(2, np.int64)
 

@@ -1,4 +1,5 @@
 import operator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -84,3 +85,31 @@ def test_no_update_is_lost_between_workers(update, dtype, expected):
     with simtjit.options(workers=4, timeout=60):
         kernel_of("cell", update)[2**19](cell)
     assert cell[0] == expected
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint64])
+@pytest.mark.parametrize("workers", [1, 3])
+def test_large_launches_that_only_add(dtype, workers):
+    k = kernel_of("keys, bins, total", "simt.atomic_add(bins[keys[i]], keys[i])\nsimt.atomic_sub(total[0], 1)")
+    keys = np.random.default_rng(0).integers(0, 100, 50_000).astype(dtype)
+    for size in (100, 100_000, 200, 100):  # too large to copy, and small again
+        bins, total = np.full(size, 7, dtype), np.full(1, 60_000, dtype)
+        with simtjit.options(workers=workers):
+            k[keys.size](keys, bins, total)
+        assert (
+            total[0] == 10_000 and (bins == 7 + np.bincount(keys.astype(int), minlength=size) * np.arange(size)).all()
+        )
+
+
+def test_adds_are_seen_at_once_through_an_overlapping_argument():
+    count, seen = np.zeros(1, np.int32), np.zeros(1 << 15, np.int32)
+    with simtjit.options(workers=1):
+        kernel_of("count, same, seen", "simt.atomic_add(count[0], 1)\nseen[i] = same[0]")[seen.size](count, count, seen)
+    assert (seen == np.arange(seen.size) // 32 * 32 + 32).all()
+
+
+def test_launches_in_several_threads_lose_no_add():
+    k, bins = kernel_of("bins", "simt.atomic_add(bins[i % 64], 1)"), np.zeros(64, np.int32)
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda number: k[64 << number % 12](bins), range(48)))
+    assert (bins == 4 * (2**12 - 1)).all()
