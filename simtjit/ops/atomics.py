@@ -107,7 +107,7 @@ class Atomic(Op):
             return current.get()
 
         if offset.lanes:
-            _for_active_lanes(emit, own_element)
+            _for_active_lanes(emit, own_element, is_worth_unrolling=not (locked and self.instruction(base.dtype)))
         else:  # the whole warp's updates land as one
             _replace(base + offset, one_element, locked)
         return None if node.result is None else olds.load(WARP_SIZE)
@@ -164,7 +164,7 @@ def _lane(lanes: Reg | Pointer, lane: Reg) -> Reg:
     return lanes.lane(lane) if isinstance(lanes, Reg) else (lanes + lane).load()
 
 
-def _for_active_lanes(emit: Emitter, update: Callable[[Reg], None]) -> None:
+def _for_active_lanes(emit: Emitter, update: Callable[[Reg], None], is_worth_unrolling: bool) -> None:
     def some_lanes() -> None:
         with emit.code.each_bit(emit.mask) as lane:
             update(lane)
@@ -173,7 +173,7 @@ def _for_active_lanes(emit: Emitter, update: Callable[[Reg], None]) -> None:
         with emit.code.count(WARP_SIZE, RUN) as start, emit.code.count(RUN, unroll=RUN) as lane:
             update(start + lane)
 
-    emit.code.choose_fast(is_full(emit.mask), every_lane, some_lanes)
+    emit.code.choose_fast(is_full(emit.mask), every_lane, some_lanes) if is_worth_unrolling else some_lanes()
 
 
 def _operand(site: Site, item: Any, dtype: DType) -> Value:
