@@ -57,3 +57,19 @@ def test_help_and_version():
 def test_the_demo_checks_itself():
     done = simtjit_command("demo")
     assert done.returncode == 0 and "matches NumPy" in done.stdout and "race: two warps access" in done.stdout
+
+
+def test_a_vendor_program_may_spawn_children(tmp_path):
+    parent = """
+def child():
+    outer(np.arange(LANES, dtype=np.float32)[None], dst := np.zeros((1, LANES), np.float32))
+    sys.exit(int(dst[0, 8]))
+
+if __name__ == "__main__":
+    import multiprocessing
+    (process := multiprocessing.get_context("spawn").Process(target=child)).start()
+    process.join()
+    sys.exit(process.exitcode)
+"""
+    (tmp_path / "program.py").write_text(PROGRAM.partition("if __name__")[0] + parent)
+    assert simtjit_command("run", str(tmp_path / "program.py")).returncode == 13

@@ -98,7 +98,7 @@ class Run:
     def drive(self) -> None:
         self.progress = Progress(self.compiled.program.name, self.launch.grid.block_count)
         compiled = self.compiled
-        if compiled.layout.summed and self.launch.grid.threads >= own_sums.FEWEST_THREADS:
+        if compiled.layout.summed and own_sums.are_worthwhile(compiled.program, self.launch):
             launch = self.launch._replace(words=self.record.words[abi.PARAMETERS :])  # a plan fills only the record
             self.sums = own_sums.OwnSums(compiled.program, compiled.layout, launch, self.workers)
             self.merge_at = time.monotonic() + WAIT_SLICE

@@ -20,6 +20,8 @@ from simtjit.backend.worker_frames import WorkerFrames
 from simtjit.dtypes import INT64, UNSIGNED
 from simtjit.ir.launch import Launch
 from simtjit.ir.nodes import Memory, Program
+from simtjit.ops.threads import MAX_THREADS
+from simtjit.passes.versions import takes_shape_from_launch
 from simtjit.vector.code import POINTER, WORD, Code, Pointer, Unit
 from simtjit.vector.reg import Reg
 
@@ -29,10 +31,19 @@ ADDS_PER_LOOP = 16  # a guess, for a kernel whose work has no bound
 _GAP = 16  # elements between two workers' copies, to keep them off one cache line
 
 
+def _threads(program: Program, launch: Launch) -> int:
+    """An outer kernel's grid counts only cores, so take each as a full block."""
+    return launch.grid.threads * (1 if takes_shape_from_launch(program) else MAX_THREADS)
+
+
+def are_worthwhile(program: Program, launch: Launch) -> bool:
+    return _threads(program, launch) >= FEWEST_THREADS
+
+
 class OwnSums:
     def __init__(self, program: Program, layout: Layout, launch: Launch, workers: Sequence[WorkerFrames]) -> None:
         spans = {memory: raw for memory, (raw, _) in launch.spans(program).items()}
-        adds = launch.grid.threads * (ADDS_PER_LOOP if math.isinf(layout.work) else 1)
+        adds = _threads(program, launch) * (ADDS_PER_LOOP if math.isinf(layout.work) else 1)
         self._arrays: list[tuple[int, NDArray[Any], NDArray[Any]]] = []  # the address, the copies, and what is merged
         for slot, place in enumerate(layout.summed):
             memory = program.parameters[place]

@@ -6,6 +6,7 @@ import importlib.util
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
+from multiprocessing import spawn
 from types import ModuleType
 from typing import Any
 
@@ -31,10 +32,22 @@ def install() -> None:
             setattr(modules[parent], leaf, module)
             vars(modules[parent]).setdefault("__path__", [])
     sys.modules.update(modules)
+    _install_in_spawned_children()
     if "torch" in sys.modules:
         _extend_torch()
     else:
         sys.meta_path.insert(0, _AfterImport("torch", _extend_torch))
+
+
+class _Installer:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return install, ()
+
+
+def _install_in_spawned_children() -> None:
+    """A child unpickles this data before it imports the main script, which imports the vendor's packages."""
+    prepare = spawn.get_preparation_data
+    spawn.get_preparation_data = lambda name: {**prepare(name), "simtjit": _Installer()}
 
 
 def _extend_torch() -> None:

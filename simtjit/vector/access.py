@@ -13,10 +13,9 @@ from simtjit.dtypes import BOOL, INT32, INT64, UINT8, UNSIGNED, WARP_SIZE
 from simtjit.ir.ramps import LANE_STEPS, places
 from simtjit.vector import moves
 from simtjit.vector.code import Pointer
-from simtjit.vector.moves import MAX_STRIDE, RUN, RUN_BITS
+from simtjit.vector.moves import AHEAD_IN_A_STREAM, AHEAD_OF_A_TILE, CACHE_LINE, MAX_STRIDE, RUN, RUN_BITS
 from simtjit.vector.reg import Ramp, Reg, is_full, joined
 
-CACHE_LINE, AHEAD_IN_A_STREAM, AHEAD_OF_A_TILE = 64, 256, 128  # bytes
 MARGIN = WARP_SIZE * 8  # bytes
 _LANES = list(range(WARP_SIZE))
 

@@ -16,6 +16,7 @@ RUN_BITS = 3
 RUN = 1 << RUN_BITS
 MAX_STRIDE = 4  # up to which a load reads the elements between its lanes, and drops them
 MAX_EDGES = 10  # between active and inactive lanes, up to which a loop over the active ones is quickest
+CACHE_LINE, AHEAD_IN_A_STREAM, AHEAD_OF_A_TILE = 64, 256, 128  # bytes
 RUN_STARTS = range(0, WARP_SIZE, RUN)
 
 
@@ -115,6 +116,7 @@ def move_indexed(
             scattered()
             return
         first = run.load()
+        ((base + first).view(UINT8) + AHEAD_OF_A_TILE).prefetch()
         steps = (run.load(RUN) - first).eq(code.vector(range(RUN), first.dtype))
         # The second test rules out a narrow offset that wraps inside the run.
         is_dense = steps.ballot().eq(-1) & first.lt((run + (RUN - 1)).load())
