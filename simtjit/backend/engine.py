@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import heapq
 import math
 import time
 from collections.abc import Callable
@@ -113,7 +114,8 @@ class Run:
         if not faults and self.unstarted is not None and self._blocks_finished() < self.launch.grid.block_count:
             faults.append(fault_at(self.compiled.program.position, TIMED_OUT, self.unstarted, 0, ()))
         late = [position for worker in self.workers for position in worker.late_barriers()]
-        return Outcome(faults, late, [line for worker in self.workers for line in worker.printed()])
+        frames = [lines for worker in self.workers for lines in worker.printed(self.launch.seed is not None)]
+        return Outcome(faults, late, heapq.merge(*frames, key=lambda line: line.block) if frames else ())
 
     def _blocks_finished(self) -> int:
         return sum(int(worker.heads[:, abi.FINISHED].sum()) for worker in self.workers)

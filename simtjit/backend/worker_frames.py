@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -52,14 +52,19 @@ class WorkerFrames:
     def late_barriers(self) -> list[Position]:
         return [each for flag, each in enumerate(self.layout.barriers, abi.HEAD_BYTES) if self.bytes[:, flag].any()]
 
-    def printed(self) -> Iterator[Printed]:
-        for index, output in enumerate(self.output):
-            words, at = output[: self.heads[index, abi.PRINTED_WORDS]].tolist(), 0
-            while at < len(words):
-                site = self.layout.sites[words[at] - 1]
-                end = at + 2 + len(site.details)
-                yield Printed(words[at + 1], site.attrs["pieces"], _decoded(site, words[at + 2 : end]))
-                at = end
+    def printed(self, is_shuffled: bool) -> Iterator[Iterable[Printed]]:
+        """Yield each frame's lines in order of block. Most may be cut, so they are decoded only as they are taken."""
+        for output, head in zip(self.output, self.heads.tolist(), strict=False):
+            lines = self._lines(output[: head[abi.PRINTED_WORDS]].data)
+            yield sorted(lines, key=lambda line: line.block) if is_shuffled and head[abi.FINISHED] else lines
+
+    def _lines(self, words: Sequence[int]) -> Iterator[Printed]:
+        at = 0
+        while at < len(words):
+            site = self.layout.sites[words[at] - 1]
+            end = at + 2 + len(site.details)
+            yield Printed(words[at + 1], site.attrs["pieces"], _decoded(site, words[at + 2 : end]))
+            at = end
 
 
 def _decoded(site: abi.Site, words: Sequence[int]) -> list[Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 import random
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,7 +112,7 @@ class Printed(NamedTuple):
 class Outcome(NamedTuple):
     faults: Sequence[Fault]
     late_barriers: Sequence[Position]  # barriers that opened after some threads had returned
-    printed: Sequence[Printed]
+    printed: Iterable[Printed]  # in order of block
 
     @property
     def fault(self) -> Fault | None:

@@ -31,7 +31,7 @@ def run(program: Program, launch: Launch) -> Outcome:
         raise
     finally:
         device.progress.clear()
-    return Outcome(scheduler.faults, list(device.late_barriers), device.printed)
+    return Outcome(scheduler.faults, list(device.late_barriers), sorted(device.printed, key=lambda line: line.block))
 
 
 class _Scheduler:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from simtjit.dtypes import WARP_SIZE
@@ -15,11 +15,11 @@ from simtjit.semantics.formatting import render
 from simtjit.vendor_errors import RuntimeFailure
 
 
-def write_output(printed: Sequence[Printed], fault: Fault | None) -> None:
+def write_output(printed: Iterable[Printed], fault: Fault | None) -> None:
     """Write in order of block, up to a faulting one, so that the text does not depend on the workers."""
     texts: list[str] = []
     words = 0
-    for line in sorted(printed, key=lambda line: line.block):
+    for line in printed:
         if fault is not None and fault.kind not in ("deadlock", "timeout") and line.block > fault.block:
             break
         words += 2 + len(line.values)

@@ -36,3 +36,10 @@ def test_output_is_capped(capsys):
     kernel_of("", "print(i)")[100_000]()
     *lines, last = capsys.readouterr().out.splitlines()
     assert lines == [str(i) for i in range(2**18 // 3)] and "output cut" in last
+
+
+@pytest.mark.parametrize("seed", [None, 1])
+def test_blocks_print_in_order_however_they_are_scheduled(capsys, seed):
+    with simtjit.options(schedule_seed=seed, workers=3, cores=8):
+        kernel_of("x", "while x[0]:\n    pass\nprint(i)")[200, 1](np.zeros(1, np.int32))
+    assert capsys.readouterr().out.split() == [str(block) for block in range(200)]
