@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dis
 import functools
 import itertools
 import linecache
@@ -17,8 +18,10 @@ from typing import Any, NamedTuple
 
 from simtjit.compiling import compile_lock
 from simtjit.errors import Position, Refusal
+from simtjit.settings import IMPORTED_AT
 from simtjit.vendor_errors import NotSupported
 
+_TERM_OPERATIONS = ("BINARY", "INPLACE", "COMPARE", "LOAD_CONST", "LOAD_SMALL", "LOAD_GLOBAL", "LOAD_DEREF")
 FunctionNode = ast.FunctionDef | ast.Lambda
 
 _texts_by_file: dict[str, dict[str, None]] = {}
@@ -66,8 +69,10 @@ def remember_text(function: FunctionType, text: str = "") -> None:
 
 
 def _current_text(function: FunctionType) -> str:
-    linecache.checkcache(function.__code__.co_filename)
-    return sys.intern("".join(linecache.getlines(function.__code__.co_filename, function.__globals__)))
+    filename = function.__code__.co_filename
+    if linecache.cache.get(filename, ())[1:2] not in ((), (None,)):  # an edit may keep a file's size and time
+        linecache.cache.pop(filename, None)
+    return sys.intern("".join(linecache.getlines(filename, function.__globals__)))
 
 
 def first_line(function: FunctionType) -> Position:
@@ -152,8 +157,27 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
 def _is_same_code(fresh: CodeType, running: CodeType) -> bool:
     if any(name.startswith("@py") for name in (*running.co_names, *running.co_varnames)):
         # pytest has rewritten an `assert`, which adds names and changes the bytecode.
-        return set(fresh.co_varnames) <= set(running.co_varnames)
+        is_alike = not _was_saved_lately(running.co_filename) or _terms(fresh) <= _terms(running)
+        return is_alike and set(fresh.co_varnames) <= set(running.co_varnames)
     return _fingerprint(fresh) == _fingerprint(running)
+
+
+def _was_saved_lately(filename: str) -> bool:
+    try:
+        return os.stat(filename).st_mtime >= IMPORTED_AT
+    except OSError:
+        return False
+
+
+def _terms(code: CodeType) -> set[tuple[Any, ...]]:
+    """Return the operators, names and numbers on each line."""
+    lines = {offset: line for start, end, line in code.co_lines() for offset in range(start, end)}
+    return {
+        (lines.get(each.offset), each.opname.startswith(("BINARY", "INPLACE")) and each.opname, repr(each.argval))
+        for each in dis.get_instructions(code)
+        if each.opname.startswith(_TERM_OPERATIONS) and isinstance(each.argval, (str, int, float, type(None)))
+        if each.opname != "LOAD_CONST" or isinstance(each.argval, (int, float))
+    }
 
 
 def _fingerprint(code: CodeType) -> tuple[Any, ...]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterator, KeysView, ValuesView
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -33,7 +34,7 @@ from simtjit.semantics.values import (
 )
 from simtjit.vendor_errors import InvalidArgument, InvalidShape, InvalidType, InvalidVal, NotSupported, OutOfRange
 
-MAX_CONSTANT_ITEMS = 1 << 16
+MAX_CONSTANT_ITEMS, MAX_CONSTANT_WORK = 1 << 16, 1 << 22
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,8 @@ class VectorSection:
 def in_python(site: Site, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Compute a constant while compiling."""
     try:
+        if _is_huge(function, args):
+            raise ValueError("it is too large to compute while compiling")
         result = function(*args, **kwargs)
         if isinstance(result, (Iterator, KeysView, ValuesView, type({}.items()), set, frozenset)):
             result = tuple(itertools.islice(result, MAX_CONSTANT_ITEMS + 1))
@@ -77,6 +80,20 @@ def in_python(site: Site, function: Callable[..., Any], /, *args: Any, **kwargs:
     except Exception as error:
         raise Refusal(InvalidVal, f"this constant expression fails: {type(error).__name__}: {error}") from None
     return adopt(result, site.strict)
+
+
+def _is_huge(function: Callable[..., Any], args: tuple[Any, ...]) -> bool:
+    """Python cannot be interrupted inside one of its builtins."""
+    numbers = [abs(each) for each in args if isinstance(each, int)]
+    if function is operator.mul:
+        lengths = [len(each) for each in args if isinstance(each, (tuple, str, bytes))]
+        return bool(lengths) and math.prod(lengths + numbers) > MAX_CONSTANT_WORK
+    if function is pow and len(numbers) == len(args) == 2:
+        return (numbers[0].bit_length() - 1) * args[1] > MAX_CONSTANT_WORK
+    if any(function is each for each in (math.factorial, math.comb, math.perm)):
+        return min(numbers, default=0) > MAX_CONSTANT_ITEMS
+    walks = any(function is each for each in (sum, min, max, all, any, sorted, tuple, list, math.prod, math.fsum))
+    return walks and any(isinstance(each, range) and each[MAX_CONSTANT_WORK:] for each in args)
 
 
 def steps(site: Site, *bounds: Any, **keywords: Any) -> Steps:

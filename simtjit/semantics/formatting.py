@@ -65,13 +65,13 @@ class Text:
         else:
             try:
                 self.pieces.append(format(item, spec))
-            except (TypeError, ValueError) as error:
+            except (MemoryError, TypeError, ValueError) as error:
                 raise Refusal(InvalidArgument, f"bad format for {describe(item)}: {error}") from None
 
     def _try(self, field: Field, item: Scalar) -> None:
         try:
             field.text(np.zeros(1, item.dtype.numpy)[0])
-        except (TypeError, ValueError) as error:
+        except (MemoryError, TypeError, ValueError) as error:
             raise Refusal(InvalidArgument, f"bad format for {describe(item)}: {error}") from None
 
     def template(self) -> str:

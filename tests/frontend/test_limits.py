@@ -1,3 +1,4 @@
+import math
 import sys
 
 import numpy as np
@@ -77,3 +78,11 @@ def test_an_array_beyond_2_to_the_32_elements(engine, small_first):
     assert not flat[: 1 << 18].any()
     with pytest.raises(simtjit.KernelFault, match=f"index {size} is outside"):
         k[65](flat, flat.reshape(-1, 1 << 16), np.zeros(65, np.int64), np.zeros(65, np.uint8))
+
+
+@pytest.mark.parametrize(
+    "constant", ["len((1,) * 10**10)", "sum(range(10**12))", "pow(7, 10**10)", "math.factorial(10**8)", "10**10**10"]
+)
+def test_a_constant_that_python_would_never_finish_is_refused(constant):
+    with pytest.raises(simtjit.CompileError, match=r"too large|does not fit"):
+        kernel_of("x", f"x[0] = {constant}", math=math)[1](np.zeros(1, np.int64))

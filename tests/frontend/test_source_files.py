@@ -151,3 +151,33 @@ def test_python_dash_c_works_or_names_the_remedy():
     )
     done = subprocess.run([sys.executable, "-c", text], capture_output=True, text=True)
     assert done.stdout == "7\n" or "help: define it in a file or a notebook cell" in done.stderr
+
+
+def test_a_test_file_that_is_edited_while_pytest_runs(tmp_path):
+    text = """
+import pathlib, numpy as np, pytest, simtjit
+
+def launch():
+    @simtjit.kernel
+    def k(x):
+        assert x[0] == 0 and len(x) < 2, f"it is {x[0]}"
+        x[0] = 3 + x[0]
+
+    k[1](x := np.zeros(1, int))
+    return x[0]
+
+@pytest.mark.parametrize("edit", ["3 - ", "4 + ", "3 + "])
+def test_edited(edit):
+    path = pathlib.Path(__file__)
+    original = path.read_text()
+    path.write_text(original.replace("3 + ", edit, 1))
+    try:
+        assert launch() == 3 and edit == "3 + "
+    except simtjit.CompileError as error:
+        assert "has changed since" in str(error) and edit != "3 + "
+    finally:
+        path.write_text(original)
+"""
+    (tmp_path / "test_edited.py").write_text(text)
+    done = subprocess.run([sys.executable, "-m", "pytest", "-q"], cwd=tmp_path, capture_output=True, text=True)
+    assert "3 passed" in done.stdout
