@@ -13,10 +13,9 @@ from typing import Any
 
 # Held around translation and every use of LLVM, so that a fork never copies either half done.
 compile_lock = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=compile_lock.acquire, after_in_parent=compile_lock.release, after_in_child=compile_lock.release
-    )
+_limit_lock = threading.RLock()
+for _lock in (_limit_lock, compile_lock) if hasattr(os, "register_at_fork") else ():  # a fork takes the last one first
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 EXTRA_FRAMES = 4000  # enough for the deepest kernel that the front end accepts
 _users: set[object] = set()
@@ -36,13 +35,14 @@ def room_to_recurse() -> Iterator[None]:
     global _raised_limit
     user = object()
     try:
-        _users.add(user)
-        limit = sys.getrecursionlimit()
-        if limit != _raised_limit:
-            _raised_limit = limit + EXTRA_FRAMES
-            sys.setrecursionlimit(_raised_limit)
+        with _limit_lock:
+            if not _users:
+                _raised_limit = sys.getrecursionlimit() + EXTRA_FRAMES
+                sys.setrecursionlimit(_raised_limit)
+            _users.add(user)
         yield
     finally:
-        _users.discard(user)
-        if not _users and sys.getrecursionlimit() == _raised_limit:
-            sys.setrecursionlimit(_raised_limit - EXTRA_FRAMES)
+        with _limit_lock:
+            _users.discard(user)
+            if not _users and sys.getrecursionlimit() == _raised_limit:
+                sys.setrecursionlimit(_raised_limit - EXTRA_FRAMES)
