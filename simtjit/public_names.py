@@ -17,9 +17,8 @@ class Public:
     def __reduce__(self) -> tuple[Any, ...]:
         for prefix in (each for each in _VOCABULARIES if each.partition(":")[0] in sys.modules):
             owner = pkgutil.resolve_name(prefix.rstrip(".:"))
-            members = vars(owner) | (
-                {name: getattr(owner, name) for name in dir(owner)} if "language" in prefix else {}
-            )
-            for name in (name for name, member in members.items() if member is self):
-                return pkgutil.resolve_name, (prefix + name,)
+            # `pl` serves some names through `__getattr__`. So does `asc`, but only those that import ml_dtypes.
+            for name in dir(owner) if "language" in prefix else list(vars(owner)):
+                if getattr(owner, name) is self:
+                    return pkgutil.resolve_name, (prefix + name,)
         raise pickle.PicklingError(f"{self!r} has no public name")

@@ -97,17 +97,16 @@ class Run:
         self.unstarted: int | None = None  # the first block that a cancellation may have kept from starting
 
     def drive(self) -> None:
-        self.progress = Progress(self.compiled.program.name, self.launch.grid.block_count)
         compiled = self.compiled
+        self.progress = Progress(compiled.program.name, self.launch.grid.block_count)
         if compiled.layout.summed and own_sums.are_worthwhile(compiled.program, self.launch):
             launch = self.launch._replace(words=self.record.words[abi.PARAMETERS :])  # a plan fills only the record
             self.sums = own_sums.OwnSums(compiled.program, compiled.layout, launch, self.workers)
-            self.merge_at = time.monotonic() + WAIT_SLICE
-        if self.compiled.takes_turns:
+        if compiled.takes_turns:
             self._drive(Turns(self.workers, self._call, self._memory_state).work, claims=0)
         else:
             # The calling thread must stay able to take Ctrl-C, so it runs blocks only if they are sure to be short.
-            self._drive(self._call, claims=int(WORK_BETWEEN_SIGNALS / (self.compiled.layout.work * self.claim)))
+            self._drive(self._call, claims=int(WORK_BETWEEN_SIGNALS / (compiled.layout.work * self.claim)))
 
     def outcome(self) -> Outcome:
         faults = [fault for worker in self.workers for fault in worker.faults()]
@@ -131,9 +130,8 @@ class Run:
         """Show progress, and cancel the launch if it is late. Return how long to wait before doing so again."""
         now, blocks, record = time.monotonic(), self.launch.grid.block_count, self.record.words
         self.progress.update(now, record[abi.NEXT_TICKET])
-        if self.sums is not None and now >= self.merge_at:  # the host may be watching a counter
+        if self.sums is not None and now >= self.sums.due:
             self.sums.merge()
-            self.merge_at = time.monotonic() + WAIT_SLICE
         if self.compiled.layout.parks and record[abi.BLOCK_LIMIT] < blocks:
             self.deadline = min(self.deadline, now + GRACE_AFTER_FAULT)
         if now >= self.deadline and record[abi.BLOCK_LIMIT]:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import math
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -28,6 +29,7 @@ from simtjit.vector.reg import Reg
 FEWEST_THREADS = 1 << 13  # fewer are done before the copies are made
 MOST_BYTES = 1 << 24  # of all the copies of one array
 ADDS_PER_LOOP = 16  # a guess, for a kernel whose work has no bound
+SECONDS_BETWEEN_MERGES = 0.1  # the host may be watching a counter
 _GAP = 16  # elements between two workers' copies, to keep them off one cache line
 
 
@@ -56,6 +58,7 @@ class OwnSums:
                 addresses = [each.ctypes.data for each in copies]
             for worker, address in zip(workers, addresses, strict=True):
                 worker.heads[:, abi.OWN_SUMS + slot] = address
+        self.due = time.monotonic() + SECONDS_BETWEEN_MERGES
 
     def merge(self) -> None:
         """Add what is new since the last time. The workers may still be running."""
@@ -63,6 +66,7 @@ class OwnSums:
             total = copies.sum(axis=0, dtype=copies.dtype)
             news, merged[:] = total - merged, total
             adder(8 * news.itemsize)(address, news.ctypes.data, news.size)
+        self.due = time.monotonic() + SECONDS_BETWEEN_MERGES
 
 
 @functools.cache

@@ -63,9 +63,7 @@ def binary(site: Site, op: str, left: Any, right: Any) -> Any:
         return pairs.pack(site, *pairs.each_member(site, functools.partial(binary, site, op), left, right))
     if op in DIVISIONS and is_literal(right) and right == 0:
         raise Refusal(InvalidVal, "division by a constant zero", "check the constant, or guard it with an `if`")
-    if op in BITWISE and any(
-        each.dtype.floating if isinstance(each, Scalar) else type(each) is float for each in (left, right)
-    ):
+    if op in BITWISE and (_is_float(left) or _is_float(right)):
         raise Refusal(InvalidVal, "bitwise operators and shifts take integers", "convert the float with `simt.cast`")
     if is_literal(left) and is_literal(right):
         return _folded(site, op, left, right)
@@ -87,6 +85,10 @@ def binary(site: Site, op: str, left: Any, right: Any) -> Any:
         if work is not dtype:
             return Scalar(_divided_as_in_c(site, op, a, b), dtype)
     return Scalar(site.builder.binary(op, a, b), dtype)
+
+
+def _is_float(item: Any) -> bool:
+    return item.dtype.floating if isinstance(item, Scalar) else type(item) is float
 
 
 def truncated_quotient(site: Site, left: Scalar, right: Scalar) -> Scalar:

@@ -40,7 +40,7 @@ def load(base: Pointer, offset: Reg, mask: Reg, is_random: bool = False, is_priv
         assert run is not None
         return joined([moves.load_run(start, run) for start in _run_starts(base, offset, run)])
 
-    if is_random and not code.is_cold and not isinstance(offset, Ramp):
+    if is_random and not isinstance(offset, Ramp) and code.affords_bulk():
         return _gather(base, offset, mask)
     if run is None:
         return out_of_line()
@@ -72,7 +72,7 @@ def store(base: Pointer, offset: Reg, mask: Reg, value: Reg, is_random: bool = F
     elif window is not None and len(window) == WARP_SIZE:
         (start,) = _run_starts(base, offset, window)
         code.choose_fast(is_full(mask), lambda: moves.store_run(start, window, value.spread()), some_lanes)
-    elif is_random and not isinstance(offset, Ramp):
+    elif is_random and not isinstance(offset, Ramp) and code.affords_bulk():
         code.choose_fast(is_full(mask), lambda: _scatter(base, offset, value), some_lanes)
     else:
         some_lanes()

@@ -16,6 +16,7 @@ from simtjit.vector.reg import Operand, Reg, Spelled, llvm_type
 
 POINTER, WORD = ir.PointerType(), ir.IntType(64)
 VECTOR_ALIGNMENT = 32
+MAX_BULKY = 16
 _LIKELY = {True: [2000, 1], False: [1, 2000]}
 
 
@@ -150,13 +151,18 @@ class Code:
         self._entry = ir.IRBuilder(self.function.append_basic_block("entry"))
         self.builder = ir.IRBuilder(self.function.append_basic_block("start"))
         self._entry.position_before(self._entry.branch(self.builder.block))
-        self.is_cold = False
+        self.is_cold, self._bulky_left = False, MAX_BULKY
         self._buffers: dict[int, ir.Value] = {}
 
     def make_cold(self) -> None:
         """Prefer code that compiles quickly."""
         self.is_cold, self.function.linkage = True, "internal"
         self.function.attributes.add("noinline")
+
+    def affords_bulk(self) -> bool:
+        """Say whether one more long sequence may go in line, where a routine would be slower but compile at once."""
+        self._bulky_left -= 1
+        return self._bulky_left >= 0 and not self.is_cold
 
     def has(self, feature: str) -> bool:
         return feature in self.unit.features

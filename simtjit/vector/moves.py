@@ -194,8 +194,6 @@ def _store_scattered_lanes(starts: list[Pointer], mask: Reg, lanes: Pointer) -> 
         for first, start in zip(starts, RUN_STARTS, strict=True):
             for lane in range(RUN):
                 is_active = (mask & (1 << (start + lane))).ne(0)
-                run = Pointer(
-                    code, code.builder.select(is_active.value, first.value, (lanes + start).value), lanes.dtype
-                )
-                _move("store", run + lane, lanes + (start + lane))
+                run = code.builder.select(is_active.value, first.value, (lanes + start).value)
+                _move("store", Pointer(code, run, lanes.dtype) + lane, lanes + (start + lane))
         code.builder.ret_void()
