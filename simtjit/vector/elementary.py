@@ -10,9 +10,9 @@ import functools
 import math
 import operator
 
-from simtjit.dtypes import FP32, FP64
+from simtjit.dtypes import FP32, FP64, UINT16, UINT32, WARP_SIZE
 from simtjit.vector.floats import SMALLEST_NORMAL, copy_sign, is_nan, nearest_even, polynomial
-from simtjit.vector.reg import Reg
+from simtjit.vector.reg import Reg, joined
 
 # Constants in two pieces. The first is short enough that its product with any exponent is exact.
 LN2 = (0.693359375, math.log(2) - 0.693359375)
@@ -49,22 +49,31 @@ def to_integer(x: Reg) -> tuple[Reg, Reg]:
     return shifted - ROUNDER[x.dtype], shifted.signed_bits() - x.like(ROUNDER[x.dtype]).signed_bits()
 
 
-def _scaled_exp(r: Reg, exponent: Reg) -> Reg:
-    """Return `exp(r) * 2**exponent`. Scaling in two steps reaches the subnormals and infinity."""
-    half = exponent >> 1
-    return polynomial(r, EXP_SERIES) * ((half + 127) << 23).view(FP32) * ((exponent - half + 127) << 23).view(FP32)
+def _scaled(x: Reg, n: Reg, exponent: Reg) -> Reg:
+    """Return `x * 2**n`, rounded once, for an `x` near 1. `exponent` is `n` as an integer."""
+    if x.lanes == WARP_SIZE and x.code.has("avx512f"):
+        halves = (range(start, start + WARP_SIZE // 2) for start in (0, WARP_SIZE // 2))
+        return joined([_scaled_by_avx512(x.pick(half), n.pick(half)) for half in halves])
+    half = exponent >> 1  # two steps reach the subnormals and infinity
+    return x * ((half + 127) << 23).view(FP32) * ((exponent - half + 127) << 23).view(FP32)
+
+
+def _scaled_by_avx512(x: Reg, n: Reg) -> Reg:
+    every_lane, current_rounding = x.code.constant(-1, UINT16), x.code.constant(4, UINT32)
+    operands = (each.value for each in (x, n, x, every_lane, current_rounding))
+    return Reg(x.code, x.code.call("llvm.x86.avx512.mask.scalef.ps.512", x.value.type, *operands), FP32)
 
 
 def exp(x: Reg) -> Reg:
     x = x.at_least(-104.0).at_most(89.0)
     n, exponent = to_integer(x * math.log2(math.e))
-    return _scaled_exp(x - n * LN2[0] - n * LN2[1], exponent)
+    return _scaled(polynomial(x - n * LN2[0] - n * LN2[1], EXP_SERIES), n, exponent)
 
 
 def exp2(x: Reg) -> Reg:
     x = x.at_least(-151.0).at_most(129.0)
     n, exponent = to_integer(x)
-    return _scaled_exp((x - n) * math.log(2), exponent)
+    return _scaled(polynomial((x - n) * math.log(2), EXP_SERIES), n, exponent)
 
 
 def exp10(x: Reg) -> Reg:
