@@ -9,6 +9,7 @@ from llvmlite import ir
 
 from simtjit.backend import abi
 from simtjit.backend.frame import Frame, fill_with_poison, padded_count
+from simtjit.backend.lookahead import find_streams
 from simtjit.backend.polling import Polling
 from simtjit.dtypes import BOOL, INT64, UINT8, UINT32, UINT64
 from simtjit.errors import Position
@@ -64,6 +65,7 @@ class BlockFunction:
         }
         own = [memory for memory in memories_of(program.root) if memory.space not in (Space.GLOBAL, Space.LOCAL)]
         self.addresses.update({memory: self._allocate(memory) for memory in own})
+        self.streams = find_streams(code, program.root, self.addresses)
         if self.parks:
             start = code.label("first_turn")
             self._dispatch = code.builder.switch((self.frame.head + abi.RESUME_AT).load().value, start)

@@ -89,6 +89,10 @@ class ControlFlow:
     def own_sum(self, memory: Memory) -> Pointer | None:
         return self.function.own_sums.get(memory)
 
+    def foresee(self, node: Apply, offset: Reg, count: Reg) -> None:
+        if node in self.function.streams:
+            self.function.streams[node].touch_window(offset, count)
+
     def geometry(self, name: str) -> Reg:
         return self.warp if name == "warp" else self.function.geometry[name]
 

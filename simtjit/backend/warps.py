@@ -51,6 +51,7 @@ class WarpCode(ControlFlow):
             self.existing = self.code.constant(ALL_LANES, UINT32)
         else:
             self.existing = ((1 << (thread_count - warp * WARP_SIZE).at_most(WARP_SIZE)) - 1).to(UINT32)
+        self.streams = {each: stream for each, stream in self.function.streams.items() if each.op == "copy"}
         self.locals: dict[Memory, Callable[[], Pointer]] = {}
         self.returned = self.frame_cell(UINT32, 0) if rounds and node in self.uniformity.divergent else None
 
@@ -63,6 +64,13 @@ class WarpCode(ControlFlow):
             self.returned.set(0)
         self.region(self.node.body, self.existing, self.next_warp)
         self.code.at(self.next_warp)
+        for stream in self.streams.values():
+            stream.fetch(lines=1 if self.suspends(self.node) else 2)  # barriers give each warp more turns
+
+    def foresee(self, node: Apply, offset: Reg, count: Reg) -> None:
+        if node in self.function.streams:
+            self.streams[node] = self.function.streams[node]
+            self.streams[node].touch_in_turn(offset, count, self.warp, math.ceil(self.node.max_threads / WARP_SIZE))
 
     def _per_warp(self, dtype: DType, count: int) -> Callable[[], Pointer]:
         return self.function.frame.per_warp(dtype.size * count, dtype, self.copies, self.warp)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, ClassVar
 
+from simtjit.dtypes import WARP_SIZE
 from simtjit.errors import Refusal
 from simtjit.ir.nodes import Apply, Memory, Space
 from simtjit.ops.arithmetic import Operator
@@ -28,6 +29,8 @@ def _address(emit: Emitter, node: Apply, offset: Reg) -> Pointer:
     base = emit.address(node.attrs["memory"])
     if node.attrs["memory"].space is Space.GLOBAL:
         access.prefetch(base, offset)
+        if (first := access.first_if_consecutive(offset)) is not None:
+            emit.foresee(node, first, first.like(WARP_SIZE))
     return base
 
 

@@ -175,7 +175,7 @@ class Butterfly(Op):
 
         def every_lane() -> Reg:
             kept = [lane for lane in range(WARP_SIZE) if not lane & sum(masks)]
-            distinct = fold(combiner, value.spread(), masks)
+            distinct = fold(combiner, value.spread(), masks, node.attrs.get("is_repeated", False))
             return distinct.pick(kept.index(lane & ~sum(masks)) for lane in range(WARP_SIZE))
 
         def some_lanes() -> Reg:
@@ -190,8 +190,10 @@ def _combined(combiner: str, left: Reg, right: Reg) -> Reg:
     return OPS[combiner].lower(None, None, left, right)
 
 
-def fold(combiner: str, value: Reg, masks: Sequence[int]) -> Reg:
+def fold(combiner: str, value: Reg, masks: Sequence[int], is_repeated: bool = False) -> Reg:
     """For each mask in turn, combine the lanes that differ in that bit, and keep the lower of each pair."""
+    if is_repeated and not value.code.is_cold:
+        return _unless_repeated(lambda new: fold(combiner, new, masks), value, WARP_SIZE >> len(masks))
 
     def tree(combine: Callable[[Reg, Reg], Reg]) -> Reg:
         distinct, lanes = value, list(range(WARP_SIZE))
@@ -208,6 +210,16 @@ def fold(combiner: str, value: Reg, masks: Sequence[int]) -> Reg:
     hasty = tree(Reg.at_least if combiner == "max" else Reg.at_most)
     is_right = floats.has_no_nan(value) & ~hasty.eq(0.0).any()
     return value.code.choose(is_right, lambda: hasty, lambda: tree(exact), likely=True)
+
+
+def _unless_repeated(compute: Callable[[Reg], Reg], value: Reg, lanes: int) -> Reg:
+    """Return `compute(value)`, or its last result if `value` has the same bits. Zero bits must give zero bits."""
+    code = value.code
+    key, result = code.zeroed_cell(value.bits().dtype, value.lanes), code.zeroed_cell(value.dtype, lanes)
+    with code.when(value.bits().ne(key.get()).any(), likely=False):
+        key.set(value.bits())
+        result.set(compute(value))
+    return result.get()
 
 
 def _butterfly(code: Code, combiner: str, lanes: Pointer, active: Reg, *masks: int) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 from llvmlite import ir
 
 from simtjit.dtypes import UNSIGNED
-from simtjit.ir.nodes import Apply
+from simtjit.ir.nodes import Apply, Space
 from simtjit.ops import exact
 from simtjit.ops.arithmetic import Operator
 from simtjit.ops.registry import Effect, Lanes, Warp, register
@@ -28,6 +28,8 @@ class Copy(Operator):
     def lower(self, emit: Emitter, node: Apply, rows: Reg, columns: Reg, *sides: Reg) -> None:
         raw = UNSIGNED[node.attrs["memory"].dtype.bits]
         target, source = (emit.address(node.attrs[name]).view(raw) for name in ("memory", "source"))
+        offset, pitch, step = sides[3:] if node.attrs["source"].space is Space.GLOBAL else sides[:3]
+        emit.foresee(node, offset, step.eq(1).select(pitch.eq(columns).select(rows * columns, columns), 0))
         emit.code.routine(_copy, rows, columns, target + sides[0], *sides[1:3], source + sides[3], *sides[4:])
 
     def reference(self, warp: Warp, node: Apply, rows: Lanes, columns: Lanes, *sides: Lanes) -> None:

@@ -100,14 +100,14 @@ class AnyLane(Vote):
         return np.full(WARP_SIZE, predicate[warp.active].any(), np.int32)
 
 
-def reduce_lanes(emit: Emitter, combiner: str, value: Reg) -> Reg:
+def reduce_lanes(emit: Emitter, combiner: str, value: Reg, is_repeated: bool = False) -> Reg:
     dtype = value.dtype
     ends = (math.nan, math.nan) if dtype.floating else (dtype.lowest, dtype.highest)
     neutral = {"add": -0.0, "max": ends[0], "min": ends[1]}[combiner]
     value = with_inactive_lanes(emit, value, emit.code.constant(neutral, dtype))
     # Only a float's sum and the sign of a float16 zero depend on the order, and halves are the cheapest to separate.
     needs_order = dtype.floating and (combiner == "add" or dtype is FP16)
-    return fold(combiner, value, LANE_STEPS if needs_order else LANE_STEPS[::-1]).lane(0)
+    return fold(combiner, value, LANE_STEPS if needs_order else LANE_STEPS[::-1], is_repeated).lane(0)
 
 
 class Reduction(Collective):
@@ -121,7 +121,7 @@ class Reduction(Collective):
         return site.apply(self.name, operand.dtype, operand)
 
     def lower(self, emit: Emitter, node: Apply, value: Reg) -> Reg:
-        return reduce_lanes(emit, self.combiner, value)
+        return reduce_lanes(emit, self.combiner, value, node.attrs.get("is_repeated", False))
 
     def reference(self, warp: Warp, node: Apply, value: Lanes) -> Lanes:
         present = warp.active

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from simtjit.ir.nodes import Program, applies
 from simtjit.ir.verify import verify
-from simtjit.passes.accesses import mark_accesses
 from simtjit.passes.butterflies import fuse_butterflies
 from simtjit.passes.dead_code import remove_dead_code
 from simtjit.passes.expand import expand
+from simtjit.passes.hints import add_hints
 from simtjit.passes.hoisting import hoist
 from simtjit.passes.narrowing import narrow
 from simtjit.passes.ramps import make_ramps
@@ -40,7 +40,7 @@ PASSES: list[tuple[Callable[[Program], Program], set[str]]] = [
     (narrow, {"ranges", "narrowing"}),
     (remove_dead_code, set()),
     (hoist, {"uniformity", "hoisting"}),
-    (mark_accesses, {"strides"}),
+    (add_hints, {"strides"}),
 ]
 ONLY_IF_ORDINARY = {"unrolling", "sinking", "speculation", "segments", "hoisting"}  # elsewhere, not worth compiling
 

@@ -89,6 +89,10 @@ def prefetch(base: Pointer, offset: Reg) -> None:
             (start.view(UINT8) + ((AHEAD_IN_A_STREAM if len(starts) == 1 else AHEAD_OF_A_TILE) + line)).prefetch()
 
 
+def first_if_consecutive(offset: Reg) -> Reg | None:
+    return offset.base if isinstance(offset, Ramp) and _run_of(offset, _leaves_no_gap) == _LANES else None
+
+
 def is_regular(offset: Reg) -> bool:
     """A narrow ramp may wrap between its lanes, so its steps are no guide to addresses."""
     return isinstance(offset, Ramp) and offset.dtype is INT64

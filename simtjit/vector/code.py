@@ -201,6 +201,12 @@ class Code:
             cell.set(initial)
         return cell
 
+    def zeroed_cell(self, dtype: DType, lanes: int = 0) -> Cell:
+        """Return a cell that is cleared when the function starts, and not each time that the code here runs."""
+        cell = self.cell(dtype, lanes)
+        self._entry.store(ir.Constant(llvm_type(dtype, lanes), None), cell.address.value, align=1)
+        return cell
+
     def buffer(self, number: int, dtype: DType, words: int = WARP_SIZE) -> Pointer:
         """Return one of the warp-long stack buffers that pass vectors to routines. Any lowering may reuse it."""
         if number not in self._buffers:

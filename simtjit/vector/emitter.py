@@ -21,6 +21,9 @@ class Emitter(Protocol):
     def own_sum(self, memory: Memory) -> Pointer | None:
         """Return the worker's copy of an array that is only added to. At run time it is null if there is none."""
 
+    def foresee(self, node: Apply, offset: Reg, count: Reg) -> None:
+        """Tell of `count` consecutive elements of an argument that `node` touches, so that its next can be fetched."""
+
     def geometry(self, name: str) -> Reg:
         """Return an INT64 fact about where the code runs; `simtjit.ops.threads.fact` has the names."""
 

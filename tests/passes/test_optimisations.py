@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import simtjit
+from kernels.rmsnorm import COLUMNS, rmsnorm
 from simtjit.settings import OPTIMISATIONS
 from tests.support import edge_values, kernel_of, random_bits
 
@@ -160,3 +161,42 @@ def test_a_strided_store_to_shared_memory_keeps_its_neighbours(dtype, index):
         f"i, s = simt.lane_id(), simt.shared_array(128, x.dtype)\n{fill}s[{index}] = 200 + i\n{copy}",
     )[1, 32](x)
     assert x.tolist() == expected.tolist()
+
+
+SECOND_STAGE = """
+t, lane = simt.linear_thread_idx(), simt.lane_id()
+table = simt.shared_array(32, x.dtype)
+for trip in range(x.shape[0]):
+    if t < 32:
+        table[t] = x[trip, t]
+    simt.syncthreads()
+    if lane < widths[t // 32]:
+        out[trip, t] = simt.warp_reduce_{combiner}(table[lane])
+    simt.syncthreads()
+"""
+
+
+@pytest.mark.parametrize("combiner", ["add", "min", "max"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int32, np.int64])
+def test_a_reduction_that_warps_repeat_follows_its_data_and_its_lanes(combiner, dtype):
+    x = np.random.default_rng(0).integers(-9, 9, (6, 32)).astype(dtype)
+    x[0], x[2], x[3, :31], x[5] = 0, x[1], x[1, :31], 0
+    widths, out = np.array([32, 32, 5, 5, 32]), np.zeros((6, 160), dtype)
+    k = kernel_of("x, widths, out", SECOND_STAGE.format(combiner=combiner))
+    k[1, 160](x, widths, out)
+    assert "is_repeated" in k.inspect(x, widths, out).optimised_ir
+    reduce = {"add": np.sum, "min": np.min, "max": np.max}[combiner]
+    assert out.tolist() == [
+        [reduce(row[:width]) * (lane < width) for width in widths for lane in range(32)] for row in x
+    ]
+
+
+def test_a_repeated_reduction_tells_the_zeros_apart():
+    x, out = np.array([[0.0] * 32, [-0.0] * 32, [0.0] * 32], np.float32), np.ones((3, 64), np.float32)
+    kernel_of("x, widths, out", SECOND_STAGE.format(combiner="add"))[1, 64](x, np.array([32, 32]), out)
+    assert np.signbit(out).tolist() == [[False] * 64, [True] * 64, [False] * 64]
+
+
+def test_a_loop_of_loads_and_launches_fetches_ahead():
+    x = np.ones((2, COLUMNS), np.float32)
+    assert "llvm.prefetch" in rmsnorm.inspect(x, x[0], x.copy()).llvm
