@@ -35,7 +35,7 @@ def race(benchmark, request):
     One that ran in another process is given as its seconds.
     """
 
-    def run(table, subject, peers, rounds=9):
+    def run(table, subject, peers, rounds=25):
         best = {name: peer if isinstance(peer, float) else math.inf for name, peer in peers.items()}
 
         def time_peers():

@@ -34,7 +34,7 @@ def test_cold_compile(race, cold, name):
     compile_and_launch()
     spellings = [pocl.Build(work, body) for body in work.opencl if pocl.queue()]
     peers = {f"{report.POCL}/{at}": lambda each=each: each.compiled(one_block)() for at, each in enumerate(spellings)}
-    race("Cold compile and first launch", compile_and_launch, peers, rounds=2)
+    race("Cold compile and first launch", compile_and_launch, peers, rounds=3)
 
 
 def test_1000_statements(race, cold):
@@ -44,7 +44,7 @@ def test_1000_statements(race, cold):
         return lambda: kernel_of("x, y", body)[32](np.zeros(2000, np.float32), np.zeros(32, np.float32))
 
     compile_of(4)()
-    race("Long kernels", compile_of(1000), {"10 kernels of 100": (compile_of(100), 10)}, rounds=2)
+    race("Long kernels", compile_of(1000), {"10 kernels of 100": (compile_of(100), 10)}, rounds=3)
 
 
 def test_warm_start(race, tmp_path):

@@ -32,7 +32,7 @@ def test_two_workers(race, shape):
 
     launch(2)
     assert (out == 2).all()
-    race("Two workers", functools.partial(launch, 2), {"one worker": functools.partial(launch, 1)}, rounds=15)
+    race("Two workers", functools.partial(launch, 2), {"one worker": functools.partial(launch, 1)})
 
 
 @simtjit.kernel

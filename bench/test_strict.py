@@ -48,4 +48,4 @@ def test_strict(race, kernel):
     launch = functools.partial(kernel[work.threads] if kernel in strict.ENTRIES else kernel[None, 56], *arguments)
     launch()
     work.check(arguments[-1])
-    race(TABLE, launch, {"relaxed": functools.partial(work.launch, *work.fresh_arguments())}, rounds=15)
+    race(TABLE, launch, {"relaxed": functools.partial(work.launch, *work.fresh_arguments())})
