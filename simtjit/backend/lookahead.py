@@ -48,13 +48,14 @@ class Stream:
 
 def find_streams(code: Code, root: Block, addresses: dict[Memory, Pointer]) -> dict[Apply, Stream]:
     """Return a stream for the first few statements that touch an argument once in each trip of an outer loop."""
-    launches = [node for node in walk(root) if isinstance(node, Threads)]
-    inner = {each for launch in launches for each in walk(launch)}
-    loops = [node for node in walk(root) if isinstance(node, Loop)]
-    outer_loops = [loop for loop in loops if loop not in inner and any(isinstance(n, Threads) for n in walk(loop))]
-    repeated = {node for loop in loops if loop in inner for node in applies(loop)} if outer_loops else set()
+    loops = [] if code.is_cold else [node for node in walk(root) if isinstance(node, Loop)]
+    outer_loops = [loop for loop in loops if any(isinstance(node, Threads) for node in walk(loop))]
+    if not outer_loops:
+        return {}
+    inner = {each for launch in walk(root) if isinstance(launch, Threads) for each in walk(launch)}
+    repeated = {node for loop in loops if loop in inner for node in applies(loop)}
     streams: dict[Apply, Stream] = {}
-    for node in (node for loop in outer_loops if not code.is_cold for node in applies(loop)):
+    for node in (node for loop in outer_loops for node in applies(loop)):
         moves_data = node.op == "copy" or (node.op in ("load", "store") and node in inner and node not in repeated)
         arguments = [m for m in map(node.attrs.get, ("memory", "source")) if m and m.space is Space.GLOBAL]
         if moves_data and len(arguments) == 1 and node not in streams and len(streams) < MAX_STREAMS:

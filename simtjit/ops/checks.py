@@ -72,7 +72,7 @@ def _any_outside(number: Reg, limit: Reg) -> Reg:
     else:
         folded, combine = number.bits(), Reg.at_least
     while folded.lanes * folded.dtype.bits > 256:
-        folded = combine(folded.pick(range(folded.lanes // 2)), folded.pick(range(folded.lanes // 2, folded.lanes)))
+        folded = combine(*folded.split(2))
     return (folded.lt(0) if number.dtype.bits == 64 else _outside(folded.view(number.dtype), limit)).any()
 
 

@@ -52,6 +52,11 @@ def fact(builder: Builder, scope: Scope, name: str) -> Value:
     return builder.apply("geometry", INT64, name=name, range=bounds)
 
 
+def depends_on_warp(node: Apply) -> bool:
+    """Say whether a query that remains after expansion gives each of a block's warps another answer."""
+    return node.op in ("thread_idx", "first_thread_idx") or node.attrs.get("name") == "warp"
+
+
 @register("geometry")
 class Geometry(Operator):
     """The fact `name`: one of those that `fact` bounds. "block" and "warp" are linear numbers."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from simtjit.ir.nodes import Apply, Program, Space, Threads, Value, applies, walk
 from simtjit.ir.usage import data_sources, reachable
+from simtjit.ops.threads import depends_on_warp
 from simtjit.passes.uniformity import Uniformity
 
 _REDUCTIONS = ("butterfly", "warp_reduce_add", "warp_reduce_max", "warp_reduce_min")
@@ -40,7 +41,7 @@ def _reductions_alike_in_all_warps(program: Program, users: dict[Value, list[Val
     found: list[Apply] = []
     for threads in (node for node in walk(program.root) if isinstance(node, Threads)):
         nodes = list(applies(threads))
-        if any(node.op == "syncthreads" for node in nodes) and any(map(_names_the_warp, nodes)):
+        if any(node.op == "syncthreads" for node in nodes) and any(map(depends_on_warp, nodes)):
             own = reachable((node.result for node in nodes if node.result and _is_own(node)), users)
             found += [node for node in nodes if node.op in _REDUCTIONS and node.operands[0] not in own]
     return found
@@ -49,8 +50,4 @@ def _reductions_alike_in_all_warps(program: Program, users: dict[Value, list[Val
 def _is_own(node: Apply) -> bool:
     if "memory" in node.attrs:
         return node.op != "load" or node.attrs["memory"].space is Space.LOCAL
-    return _names_the_warp(node)
-
-
-def _names_the_warp(node: Apply) -> bool:
-    return node.op in ("thread_idx", "first_thread_idx") or node.attrs.get("name") == "warp"
+    return depends_on_warp(node)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from simtjit.ir.nodes import Apply, Program, Region, Threads, Value, outputs_of, walk
 from simtjit.ops import OPS, Effect
+from simtjit.ops.threads import depends_on_warp
 from simtjit.passes.rewriter import Rewriter
 
 
@@ -34,6 +35,6 @@ class _Hoister(Rewriter):
 
 def _is_the_same_for_all(node: Apply) -> bool:
     op = OPS[node.op]
-    if node.op in ("first_thread_idx", "expect") or node.attrs.get("name") == "warp":
+    if node.op == "expect" or depends_on_warp(node):
         return False
     return op.effect is Effect.PURE and op.is_uniform(node, [True] * len(node.operands))

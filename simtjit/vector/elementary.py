@@ -49,11 +49,11 @@ def to_integer(x: Reg) -> tuple[Reg, Reg]:
     return shifted - ROUNDER[x.dtype], shifted.signed_bits() - x.like(ROUNDER[x.dtype]).signed_bits()
 
 
-def _scaled(x: Reg, n: Reg, exponent: Reg) -> Reg:
-    """Return `x * 2**n`, rounded once, for an `x` near 1. `exponent` is `n` as an integer."""
+def _scaled_exp(r: Reg, n: Reg, exponent: Reg) -> Reg:
+    """Return `exp(r) * 2**n`. `exponent` is `n` as an integer. Either way, the scaling rounds once."""
+    x = polynomial(r, EXP_SERIES)
     if x.lanes == WARP_SIZE and x.code.has("avx512f"):
-        halves = (range(start, start + WARP_SIZE // 2) for start in (0, WARP_SIZE // 2))
-        return joined([_scaled_by_avx512(x.pick(half), n.pick(half)) for half in halves])
+        return joined(list(map(_scaled_by_avx512, x.split(2), n.split(2))))
     half = exponent >> 1  # two steps reach the subnormals and infinity
     return x * ((half + 127) << 23).view(FP32) * ((exponent - half + 127) << 23).view(FP32)
 
@@ -67,13 +67,13 @@ def _scaled_by_avx512(x: Reg, n: Reg) -> Reg:
 def exp(x: Reg) -> Reg:
     x = x.at_least(-104.0).at_most(89.0)
     n, exponent = to_integer(x * math.log2(math.e))
-    return _scaled(polynomial(x - n * LN2[0] - n * LN2[1], EXP_SERIES), n, exponent)
+    return _scaled_exp(x - n * LN2[0] - n * LN2[1], n, exponent)
 
 
 def exp2(x: Reg) -> Reg:
     x = x.at_least(-151.0).at_most(129.0)
     n, exponent = to_integer(x)
-    return _scaled(polynomial((x - n) * math.log(2), EXP_SERIES), n, exponent)
+    return _scaled_exp((x - n) * math.log(2), n, exponent)
 
 
 def exp10(x: Reg) -> Reg:

@@ -19,7 +19,7 @@ def is_nan(x: Reg) -> Reg:
 
 def has_no_nan(x: Reg) -> Reg:
     """One comparison looks at two registers."""
-    halves = (x.pick(range(start, start + x.lanes // 2)).value for start in (0, x.lanes // 2))
+    halves = (half.value for half in x.split(2))
     return ~Reg(x.code, x.code.builder.fcmp_unordered("uno", *halves), BOOL).any()
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from simtjit.dtypes import FP32, INT32, UINT16, UINT32, UINT64, WARP_SIZE
+from simtjit.dtypes import FP32, INT32, UINT16, UINT32, UINT64
 from simtjit.vector import access
 from simtjit.vector.reg import Reg, joined
 
@@ -17,12 +17,8 @@ def permute(value: Reg, sources: Reg) -> Reg:
     if value.dtype.bits == 64:
         low, high = (permute(half.to(UINT32), sources).to(UINT64) for half in (value.bits(), value.bits() >> 32))
         return value.with_bits(low | (high << 32))
-    quarters = _quarters(value.view(FP32))
-    return joined([_permute_quarter(quarters, part) for part in _quarters(sources)]).view(value.dtype)
-
-
-def _quarters(vector: Reg) -> list[Reg]:
-    return [vector.pick(range(start, start + 8)) for start in range(0, WARP_SIZE, 8)]
+    quarters = value.view(FP32).split(4)
+    return joined([_permute_quarter(quarters, part) for part in sources.split(4)]).view(value.dtype)
 
 
 def _permute_quarter(quarters: list[Reg], sources: Reg) -> Reg:

@@ -247,6 +247,11 @@ class Reg:
         picked = self.code.builder.shuffle_vector(value, value if more is None else more.value, pattern)
         return Reg(self.code, picked, self.dtype)
 
+    def split(self, count: int) -> list[Reg]:
+        """Return this vector as `count` equal parts: the inverse of `joined`."""
+        size = self.lanes // count
+        return [self.pick(range(start, start + size)) for start in range(0, self.lanes, size)]
+
     def ballot(self) -> Reg:
         """Return a BOOL vector as the bits of an unsigned scalar. A scalar counts as a warp of equal lanes."""
         if not self.lanes:
