@@ -5,6 +5,7 @@ import itertools
 import linecache
 import sys
 import textwrap
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -20,6 +21,11 @@ SCALARS = [np.bool_, *INTEGERS, *FLOATS]
 SHUFFLED = [np.int32, np.uint32, np.int64, np.uint64, *FLOATS]
 
 _numbers = itertools.count()
+
+
+def peak_kilobytes():
+    """Return this process's own peak memory, on Linux. `ru_maxrss` starts at the parent's, which hides growth."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
 
 
 def define(source, **names):

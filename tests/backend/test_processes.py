@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ import simtjit
 from simtjit import cpus
 from simtjit.settings import setting
 from tests.support import kernel_of, script_command
+
+ROOT = str(Path(__file__).parents[2])
 
 
 def test_threads_compile_and_launch_at_once():
@@ -28,7 +31,7 @@ def test_threads_compile_and_launch_at_once():
 
 
 COUNTING = """
-import multiprocessing, os, resource, sys, threading
+import multiprocessing, os, sys, threading
 
 @simtjit.kernel
 def k(x):
@@ -60,13 +63,14 @@ print(os.waitstatus_to_exitcode(os.wait()[1]))
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory in Linux's units")
 def test_a_launch_of_2_to_the_28_threads_needs_under_50_mb(tmp_path):
     text = """
+from tests.support import peak_kilobytes
 x = np.ones(1 << 28, np.int8)
 k[1](x[:1])
-before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+before = peak_kilobytes()
 k[1 << 28](x)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before, x[1:].min(), x[1:].max())
+print(peak_kilobytes() - before, x[1:].min(), x[1:].max())
 """
-    kilobytes, least, most = map(int, run_script(tmp_path, text).split())
+    kilobytes, least, most = map(int, run_script(tmp_path, text, PYTHONPATH=ROOT).split())
     assert kilobytes < 50_000 and least == most == 2
 
 
@@ -157,12 +161,14 @@ def test_workers_follow_affinity_quotas_and_xdist(tmp_path, monkeypatch, allowed
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory in Linux's units")
 def test_memory_stays_flat_over_100_000_launches(tmp_path):
     text = """
+from tests.support import peak_kilobytes
+
 def launches(count):
     for turn in range(count):
         x = np.zeros(64, np.int32)
         k[1 + turn % 200](x[::2]) if turn % 21 == 0 else k[32](x)
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak_kilobytes()
 
 print(-launches(2000) + launches(100_000))
 """
-    assert int(run_script(tmp_path, text)) < 2000
+    assert int(run_script(tmp_path, text, PYTHONPATH=ROOT)) < 2000

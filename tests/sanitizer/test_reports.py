@@ -113,13 +113,13 @@ def test_pytest_fails_the_test_that_raced(tmp_path):
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's peak memory")
 def test_shadow_memory_is_at_most_16_bytes_for_an_element():
     program = """
-import resource, numpy as np, simtjit
-from tests.support import kernel_of
+import numpy as np, simtjit
+from tests.support import kernel_of, peak_kilobytes
 k, (x, y) = kernel_of("x, y", "y[i] += x[i]"), np.ones((2, 1 << 24), np.int32)
 with simtjit.sanitize():
     k[1024](x, y)
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    before = peak_kilobytes()
     k[x.size](x, y)
-print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / x.size)
+print((peak_kilobytes() - before) * 1024 / x.size)
 """
     assert float(subprocess.check_output([sys.executable, "-c", program])) < 16.5  # `x` is only read, and needs none
