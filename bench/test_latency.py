@@ -47,6 +47,15 @@ def test_1000_statements(race, cold):
     race("Long kernels", compile_of(1000), {"10 kernels of 100": (compile_of(100), 10)}, rounds=3)
 
 
+def test_a_million_trips_over_a_large_array(race, cold):
+    def compile_of(trips, size):
+        body = f"if i < n:\n    for j in range({trips}):\n        x[i] = x[i] * 0.5 + x[j]"
+        return lambda: kernel_of("x, n", body)[32](np.zeros(size, np.float32), 0)  # no thread enters the loop
+
+    compile_of(100, 128)()
+    race("Long loops", compile_of(1_000_000, 1 << 26), {"100 trips over 128 elements": compile_of(100, 128)})
+
+
 def test_warm_start(race, tmp_path):
     script = tmp_path / "script.py"
     source = """

@@ -51,3 +51,22 @@ def test_oclgrind_takes_part():
 @pytest.mark.parametrize("name", NAMES)
 def test_profiler(race, name):
     race("Profiled launches", *under(simtjit.profile, WORKLOADS[name]()), rounds=5)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's peak memory")
+def test_the_profilers_memory_does_not_grow_with_the_threads(capsys):
+    program = """
+import numpy as np, simtjit
+from tests.support import kernel_of, peak_kilobytes
+k, x = kernel_of("x", "simt.atomic_add(x[i % 4096], simt.warp_shfl_xor(1, 1))"), np.zeros(4096, np.int32)
+with simtjit.profile():
+    k[1 << 20](x)
+    before = peak_kilobytes()
+    k[1 << 28](x)
+assert (x == 256 + 65536).all()
+print(peak_kilobytes() - before)
+"""
+    kilobytes = int(subprocess.check_output([sys.executable, "-c", program]))
+    with capsys.disabled():
+        print(f"\nFrom 2^20 to 2^28 profiled threads, peak memory grows by {kilobytes} KiB.")
+    assert kilobytes < 2000
