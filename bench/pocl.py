@@ -22,7 +22,16 @@ PRELUDE = """
 #define TID ((int)get_local_id(0))
 #define LANE (TID & 31)
 #define BARRIER barrier(CLK_LOCAL_MEM_FENCE)
+#define UNROLL _Pragma("unroll")
+#define GRID_STRIDE(i, n) for (int i = GID; i < (n); i += get_global_size(0))
+#define LOAD_HALF(p, i) ((float)((global _Float16*)p)[i])
+#define STORE_HALF(p, i, v) ((global _Float16*)p)[i] = (_Float16)(v)
+static inline void add_float(global float* p, float v) {
+    uint old, seen = as_uint(*p);
+    do old = seen; while ((seen = atomic_cmpxchg((global uint*)p, old, as_uint(as_float(old) + v))) != old);
+}
 """
+ALIGNMENT = 128  # bytes
 C_TYPES = {
     **{"float32": "float", "float16": "half", "bfloat16": "ushort"},
     **{"int32": "int", "int64": "long", "uint8": "uchar", "uint32": "uint"},
@@ -46,7 +55,7 @@ def queue() -> Any:
 
 def source(work: Workload, body: str) -> str:
     parameters = (
-        f"global {C_TYPES[each.dtype.name]}* {name}"
+        f"global {C_TYPES[each.dtype.name]}* restrict {name}"
         if isinstance(each, np.ndarray)
         else f"{type(each).__name__} {name}"
         for name, each in zip(work.kernel.signature.parameters, work.arguments, strict=True)
@@ -55,13 +64,21 @@ def source(work: Workload, body: str) -> str:
     return f"{PRELUDE}{warps} kernel void entry({', '.join(parameters)}) {{\n{body}\n}}"
 
 
+def _aligned_bytes(array: np.ndarray) -> np.ndarray:
+    """PoCL gets NumPy's memory, as simtjit does, since its own has no huge pages."""
+    room = np.empty(array.nbytes + ALIGNMENT, np.uint8)
+    start = -room.ctypes.data % ALIGNMENT
+    room[start : start + array.nbytes] = array.reshape(-1).view(np.uint8)
+    return room[start : start + array.nbytes]
+
+
 class Build:
     def __init__(self, work: Workload, body: str) -> None:
         import pyopencl as cl
 
         self.work, self.text, context = work, source(work, body), queue().context
         self.arguments = [
-            cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=each.view(np.uint8))
+            cl.Buffer(context, cl.mem_flags.USE_HOST_PTR, hostbuf=_aligned_bytes(each))
             if isinstance(each, np.ndarray)
             else (np.int32 if isinstance(each, int) else np.float32)(each)
             for each in work.arguments

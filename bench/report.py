@@ -10,7 +10,7 @@ from typing import NamedTuple
 from bench.workloads import WORKLOADS
 
 CHART = Path(__file__).parents[1] / "docs" / "speed.svg"
-THROUGHPUT = "Throughput on one core"
+THROUGHPUT, UNSEEN = "Throughput on one core", "Throughput of the held-out kernels on one core"
 LOOP, POCL, COPY = "njit loop", "PoCL", "copyto"
 
 
@@ -43,7 +43,7 @@ def tables(races: list[Race]) -> Iterator[str]:
 
 
 def draw_chart(races: list[Race]) -> str:
-    rows = [race for race in races if race.table == THROUGHPUT and POCL in race.peers]
+    rows = [race for race in races if race.table in (THROUGHPUT, UNSEEN) and POCL in race.peers]
     if len(rows) < len(WORKLOADS):
         return "\nThe chart is redrawn only by a run of every workload with PoCL."
     try:
@@ -52,15 +52,17 @@ def draw_chart(races: list[Race]) -> str:
         return "\nThe chart needs Matplotlib: run `pip install matplotlib`."
     from matplotlib.figure import Figure
 
-    rows.sort(key=lambda row: row.seconds / row.peers[POCL])
-    names, speeds = [row.name for row in rows], [row.peers[POCL] / row.seconds for row in rows]
+    rows.sort(key=lambda row: (row.table != UNSEEN, row.seconds / row.peers[POCL]))
+    names = [row.name for row in rows]
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "simtjit", "font.size": 9}):
-        figure = Figure(figsize=(9, 3.8), layout="constrained")
+        figure = Figure(figsize=(11, 4.2), layout="constrained")
         axes = figure.subplots()
-        axes.bar(names, [speed - 1 for speed in speeds], bottom=1, color="#2b6cb0", label="simtjit")
+        for table, colour, label in (UNSEEN, "#1a365d", "held out"), (THROUGHPUT, "#63a0d8", "tuned on"):
+            bars = [(row.name, row.peers[POCL] / row.seconds - 1) for row in rows if row.table == table]
+            axes.bar(*zip(*bars, strict=True), bottom=1, color=colour, label=f"simtjit, {label}")
         loops = [(row.name, row.peers[POCL] / row.peers[LOOP]) for row in rows if LOOP in row.peers]
         axes.plot(
-            *zip(*loops, strict=True), "_", color="#c05621", markersize=11, markeredgewidth=2, label="plain njit loop"
+            *zip(*loops, strict=True), "_", color="#c05621", markersize=8, markeredgewidth=2, label="plain njit loop"
         )
         axes.axhline(1, color="black", linewidth=0.8)
         ticks = [0.1, 0.3, 1, 3, 10, 30]

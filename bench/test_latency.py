@@ -13,7 +13,7 @@ import simtjit
 from bench import pocl, report
 from bench.workloads import WORKLOADS
 from simtjit import simt
-from simtjit.backend import builds
+from simtjit.backend.jit import builds
 from tests.support import kernel_of
 
 
@@ -45,6 +45,15 @@ def test_1000_statements(race, cold):
 
     compile_of(4)()
     race("Long kernels", compile_of(1000), {"10 kernels of 100": (compile_of(100), 10)}, rounds=3)
+
+
+def test_a_chain_of_2000_products(race, cold):
+    def compile_of(count):
+        body = "v = x[i]\n" + "v = v * c + (v >> 3)\n" * count + "x[i] = v"
+        return lambda: kernel_of("x, c", body)[32](np.ones(32, np.int64), 12345)
+
+    compile_of(4)()
+    race("Long chains", compile_of(2000), {"4 chains of 500": (compile_of(500), 4)}, rounds=3)
 
 
 def test_a_million_trips_over_a_large_array(race, cold):

@@ -11,7 +11,9 @@ from simtjit import simt
 
 SIZE = 1 << 20
 IN_NUMPY = "exp exp2 expm1 log log2 log10 log1p cbrt sin cos tan asin atan atan2 sinh tanh asinh pow hypot"
-PEERS = {name: getattr(np, name) for name in IN_NUMPY.split()} | {"erf": scipy.special.erf, "erfc": scipy.special.erfc}
+IN_NUMPY_1 = {"asin": "arcsin", "atan": "arctan", "atan2": "arctan2", "asinh": "arcsinh", "pow": "power"}
+PEERS = {name: getattr(np, IN_NUMPY_1.get(name, name)) for name in IN_NUMPY.split()}
+PEERS |= {"erf": scipy.special.erf, "erfc": scipy.special.erfc}
 
 
 def operands(name):

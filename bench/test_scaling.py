@@ -36,6 +36,26 @@ def test_two_workers(race, shape):
 
 
 @simtjit.kernel
+def add_rows(rows, source, out):
+    row, column = divmod(simt.global_thread_idx(), 64)
+    simt.atomic_add(out[rows[row], column], source[row, column])
+
+
+@pytest.mark.skipif((os.cpu_count() or 1) < 2, reason="this machine has one CPU")
+def test_float_atomics(race):
+    rows = np.random.default_rng(0).integers(0, 50_000, 100_000)
+    source, out = np.ones((rows.size, 64), np.float32), np.zeros((50_000, 64), np.float32)
+
+    def launch(workers):
+        with simtjit.options(workers=workers):
+            add_rows[source.size](rows, source, out)
+
+    launch(2)
+    assert (out == np.bincount(rows, minlength=len(out))[:, None]).all()
+    race("Two workers", functools.partial(launch, 2), {"one worker": functools.partial(launch, 1)})
+
+
+@simtjit.kernel
 def mix(out):
     h: np.uint32 = simt.global_thread_idx()
     h = (h ^ (h >> 15)) * 0x2C1B3C6D

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from bench import pocl, report
-from bench.workloads import WORKLOADS
+from bench.workloads import HELD_OUT, WORKLOADS
 
 
 def cuda_simulator():
@@ -56,7 +56,7 @@ def test_throughput(race, name):
     if not work.needs_numpy:
         peers[report.LOOP] = functools.partial(work.compiled_loop, *work.fresh_arguments())
     peers |= {report.COPY: copy_of_as_many_bytes(work), **dict(simulator_peers(name, work))}
-    race(report.THROUGHPUT, functools.partial(work.launch, *arguments), peers)
+    race(report.UNSEEN if name in HELD_OUT else report.THROUGHPUT, functools.partial(work.launch, *arguments), peers)
 
 
 def test_pocl_takes_part():

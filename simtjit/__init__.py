@@ -1,22 +1,25 @@
-"""A JIT-accelerated warp simulator: runs Ascend 950 SIMT kernels on any CPU."""
+"""A JIT-accelerated warp simulator: runs Ascend 950 SIMT kernels on any CPU.
+
+PYTEST_DONT_REWRITE, or pytest warns when `simtjit run -m pytest` has imported this first.
+"""
 
 from __future__ import annotations
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from simtjit.errors import CompileError, Error, HazardError, KernelFault, LaunchError, PortabilityWarning
-from simtjit.settings import options
+from simtjit.support.errors import CompileError, Error, HazardError, KernelFault, LaunchError, PortabilityWarning
+from simtjit.support.settings import options
 
 if TYPE_CHECKING:
     from simtjit import simt
-    from simtjit.debugger.tracing import trace
-    from simtjit.host.imports import install
-    from simtjit.profiler.profiles import load_profile, profile
-    from simtjit.profiler.storage import FormatError
+    from simtjit.compat.imports import install
     from simtjit.runtime.decorators import kernel
     from simtjit.runtime.kernel import Kernel
-    from simtjit.sanitizer.report import sanitize
+    from simtjit.tools.debugger.tracing import trace
+    from simtjit.tools.profiler.profiles import load_profile, profile
+    from simtjit.tools.profiler.storage import FormatError
+    from simtjit.tools.sanitizer.report import sanitize
 
 __version__ = "0.1.0"
 __all__ = [
@@ -40,14 +43,14 @@ __all__ = [
 
 # Every pytest run imports this package for its plugin, so the compiler and NumPy load only on first use.
 _HOMES = {
-    "install": "host.imports",
+    "install": "compat.imports",
     "kernel": "runtime.decorators",
-    "Kernel": "runtime.kernel",
-    "sanitize": "sanitizer.report",
-    "trace": "debugger.tracing",
-    "profile": "profiler.profiles",
-    "load_profile": "profiler.profiles",
-    "FormatError": "profiler.storage",
+    "Kernel": "runtime.decorators",
+    "sanitize": "tools.sanitizer.report",
+    "trace": "tools.debugger.tracing",
+    "profile": "tools.profiler.profiles",
+    "load_profile": "tools.profiler.profiles",
+    "FormatError": "tools.profiler.storage",
 }
 
 

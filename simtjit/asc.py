@@ -5,13 +5,14 @@ from __future__ import annotations
 import re as _re
 from typing import Any
 
-from simtjit.ascend import DEFERRED as _DEFERRED
-from simtjit.ascend import NAMES as _NAMES
+from simtjit.library.ascend_c import DEFERRED as _DEFERRED
+from simtjit.library.ascend_c import NAMES as _NAMES
+from simtjit.library.ascend_c import UNSUPPORTED as _UNSUPPORTED
 from simtjit.runtime.kernel import Kernel as _Kernel
 
 globals().update(_NAMES)
 # `import *` must not replace the host's own builtins, which kernels can call anyway.
-__all__ = [name for name in (*_NAMES, *_DEFERRED, "asc_vf_call") if name not in ("abs", "min", "max")]
+__all__ = [name for name in (*_NAMES, *_DEFERRED, *_UNSUPPORTED, "asc_vf_call") if name not in ("abs", "min", "max")]
 
 
 def asc_vf_call(kernel: _Kernel, threads: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -23,8 +24,9 @@ def __getattr__(name: str) -> Any:
     if name in _DEFERRED:
         return _DEFERRED[name]()
     mangled = _re.fullmatch(r"_[^_]\w*?(__\w+)", name)  # inside a class, Python spells `__hadd` as `_Class__hadd`
-    if mangled and mangled[1] in _NAMES:
-        return _NAMES[mangled[1]]
+    for table in (_NAMES, _UNSUPPORTED):
+        if (plain := mangled[1] if mangled else name) in table:
+            return table[plain]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

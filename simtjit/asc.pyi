@@ -2,39 +2,68 @@
 
 from typing import Any
 
+ASCRT_2OPI_F: Any
 ASCRT_2_OVER_PI_F: Any
+ASCRT_3PIO4_F: Any
+ASCRT_EXP_BIT_FLOAT_U: Any
 ASCRT_INF_BF16: Any
 ASCRT_INF_F: Any
 ASCRT_INF_FP16: Any
+ASCRT_INF_U: Any
+ASCRT_INT32_INF_S: Any
 ASCRT_L2E_F: Any
 ASCRT_L2T_F: Any
 ASCRT_LG2_F: Any
 ASCRT_LGE_F: Any
 ASCRT_LN2_F: Any
+ASCRT_LNPI_F: Any
 ASCRT_LNT_F: Any
+ASCRT_MAN_BIT_FLOAT_U: Any
 ASCRT_MAX_NORMAL_BF16: Any
 ASCRT_MAX_NORMAL_F: Any
 ASCRT_MAX_NORMAL_FP16: Any
+ASCRT_MAX_NORMAL_F_VALUE: Any
 ASCRT_MAX_VAL_S: Any
+ASCRT_MINUS_PIO2_HI_F: Any
+ASCRT_MINUS_PIO2_LO_F: Any
 ASCRT_MIN_DENORM_BF16: Any
 ASCRT_MIN_DENORM_F: Any
 ASCRT_MIN_DENORM_FP16: Any
+ASCRT_MIN_DENORM_F_VALUE: Any
 ASCRT_MIN_VAL_S: Any
 ASCRT_NAN_BF16: Any
 ASCRT_NAN_F: Any
 ASCRT_NAN_FP16: Any
+ASCRT_NAN_F_VALUE: Any
+ASCRT_NEG_SIGN_BIT_U: Any
 ASCRT_NEG_ZERO_BF16: Any
 ASCRT_NEG_ZERO_F: Any
 ASCRT_NEG_ZERO_FP16: Any
+ASCRT_NEG_ZERO_F_VALUE: Any
+ASCRT_NORM_HUGE_F: Any
 ASCRT_ONE_BF16: Any
 ASCRT_ONE_F: Any
 ASCRT_ONE_FP16: Any
 ASCRT_PIO2_F: Any
 ASCRT_PIO4_F: Any
+ASCRT_PIO8_F: Any
 ASCRT_PI_F: Any
+ASCRT_REMQUO_BITS_F: Any
+ASCRT_REMQUO_MASK_F: Any
+ASCRT_SCALAR_LN2_F: Any
+ASCRT_SQRT_2_OVER_PI_F: Any
 ASCRT_SQRT_HALF_F: Any
+ASCRT_SQRT_HALF_HI_F: Any
+ASCRT_SQRT_HALF_LO_F: Any
 ASCRT_SQRT_TWO_F: Any
 ASCRT_THIRD_F: Any
+ASCRT_TRIG_PLOSS_F: Any
+ASCRT_TWO_TO_126_F: Any
+ASCRT_TWO_TO_23_F: Any
+ASCRT_TWO_TO_24_F: Any
+ASCRT_TWO_TO_31_F: Any
+ASCRT_TWO_TO_32_F: Any
+ASCRT_TWO_TO_M126_F: Any
 ASCRT_ZERO_BF16: Any
 ASCRT_ZERO_F: Any
 ASCRT_ZERO_FP16: Any
@@ -44,9 +73,12 @@ __ASC_E5M2: Any
 __ASC_NOSAT: Any
 __ASC_SATFINITE: Any
 def __asc_cvt_float2_to_fp8x2(x: Any, saturate: Any, interpretation: Any) -> Any:
-    """Round a float2 to two fp8 values, to nearest even. The uint16 result has `.x` in its low byte."""
+    """Round a float2 to two fp8 values in a uint16, `.x` low, to nearest even. `__ASC_SATFINITE` turns NaN into 0."""
+__asc_fp8x2_storage_t: Any
 def __bfloat1622float2(x: Any) -> Any:
     """Widen a pair to a float2."""
+def __bfloat162bfloat162(x: Any) -> Any:
+    """Return a pair of `x` twice."""
 def __bfloat162bfloat16_rd(x: Any) -> Any:
     """Round to a whole number, down."""
 def __bfloat162bfloat16_rn(x: Any) -> Any:
@@ -191,6 +223,8 @@ def __float22half2_rz_sat(x: Any) -> Any:
     """`__float2half_rz_sat` on each member of a float2."""
 def __float2bfloat16(x: Any) -> Any:
     """`__float2bfloat16_rn`."""
+def __float2bfloat162_rn(x: Any) -> Any:
+    """Round a float into both members of a pair."""
 def __float2bfloat16_rd(x: Any) -> Any:
     """Convert float32 to bfloat16, down."""
 def __float2bfloat16_rd_sat(x: Any) -> Any:
@@ -410,7 +444,7 @@ def __hbnex2(x: Any, y: Any) -> Any:
 def __hcmadd(x: Any, y: Any, z: Any) -> Any:
     """Return `x * y + z` for pairs taken as complex numbers."""
 def __hdiv(x: Any, y: Any) -> Any:
-    """Divide, for 16-bit floats."""
+    """Divide, with bfloat16 subnormals as zero, for 16-bit floats."""
 def __hdivx2(x: Any, y: Any) -> Any:
     """`__hdiv` on each member of a pair."""
 def __heq(x: Any, y: Any) -> Any:
@@ -500,19 +534,19 @@ def __hltx2(x: Any, y: Any) -> Any:
 def __hltx2_mask(x: Any, y: Any) -> Any:
     """0xFFFF for each member with `x < y`, false for NaN."""
 def __hmax(x: Any, y: Any) -> Any:
-    """`simt.max` with -0 below +0, for 16-bit floats."""
+    """`simt.max` with -0 below +0, for 16-bit floats. A NaN is ignored."""
 def __hmax_nan(x: Any, y: Any) -> Any:
     """`simt.max_nan`, for 16-bit floats."""
 def __hmaxx2(x: Any, y: Any) -> Any:
-    """`__hmax` on each member of a pair."""
+    """`__hmaxx2_nan`: unlike `__hmax`, it gives NaN if either member is NaN."""
 def __hmaxx2_nan(x: Any, y: Any) -> Any:
     """`__hmax_nan` on each member of a pair."""
 def __hmin(x: Any, y: Any) -> Any:
-    """`simt.min` with -0 below +0, for 16-bit floats."""
+    """`simt.min` with -0 below +0, for 16-bit floats. A NaN is ignored."""
 def __hmin_nan(x: Any, y: Any) -> Any:
     """`simt.min_nan`, for 16-bit floats."""
 def __hminx2(x: Any, y: Any) -> Any:
-    """`__hmin` on each member of a pair."""
+    """`__hminx2_nan`: unlike `__hmin`, it gives NaN if either member is NaN."""
 def __hminx2_nan(x: Any, y: Any) -> Any:
     """`__hmin_nan` on each member of a pair."""
 def __hmul(x: Any, y: Any) -> Any:
@@ -520,7 +554,7 @@ def __hmul(x: Any, y: Any) -> Any:
 def __hmulx2(x: Any, y: Any) -> Any:
     """`__hmul` on each member of a pair."""
 def __hne(x: Any, y: Any) -> Any:
-    """`x != y`, true for NaN."""
+    """`x != y`. A NaN gives true for half, and false for bfloat16."""
 def __hneg(x: Any) -> Any:
     """Negate, for 16-bit floats."""
 def __hnegx2(x: Any) -> Any:
@@ -750,9 +784,9 @@ def acoshf(x: Any) -> Any:
 def asc_activemask() -> Any:
     """`simt.warp_active_mask`."""
 def asc_all(predicate: Any) -> Any:
-    """`simt.warp_all`."""
+    """`simt.warp_all` on int32."""
 def asc_any(predicate: Any) -> Any:
-    """`simt.warp_any`."""
+    """`simt.warp_any` on int32."""
 def asc_atomic_add(address: Any, val: Any) -> Any:
     """`simt.atomic_add` on the element `address`."""
 def asc_atomic_and(address: Any, val: Any) -> Any:
@@ -776,7 +810,7 @@ def asc_atomic_sub(address: Any, val: Any) -> Any:
 def asc_atomic_xor(address: Any, val: Any) -> Any:
     """`simt.atomic_xor` on the element `address`."""
 def asc_ballot(predicate: Any) -> Any:
-    """`simt.warp_ballot`."""
+    """`simt.warp_ballot` on int32."""
 def asc_dcci_entire(address: Any) -> Any:
     """Do nothing: caches are not modelled."""
 def asc_dcci_single(address: Any) -> Any:
@@ -796,9 +830,9 @@ def asc_reduce_min(val: Any) -> Any:
 def asc_shfl(var: Any, src_lane: Any, width: Any = ...) -> Any:
     """`simt.warp_shfl`."""
 def asc_shfl_down(var: Any, delta: Any, width: Any = ...) -> Any:
-    """`simt.warp_shfl_down`."""
+    """`simt.warp_shfl_down`. Any `delta` from `width` up gives the caller's own value."""
 def asc_shfl_up(var: Any, delta: Any, width: Any = ...) -> Any:
-    """`simt.warp_shfl_up`."""
+    """`simt.warp_shfl_up`. Any `delta` from `width` up gives the caller's own value."""
 def asc_shfl_xor(var: Any, lane_mask: Any, width: Any = ...) -> Any:
     """`simt.warp_shfl_xor`."""
 def asc_stcg(address: Any, val: Any) -> Any:
@@ -820,7 +854,7 @@ def asinf(x: Any) -> Any:
 def asinhf(x: Any) -> Any:
     """`simt.asinh` on float32."""
 def atan2f(y: Any, x: Any) -> Any:
-    """`simt.atan2` on float32."""
+    """`simt.atan2` on float32. A subnormal `y / x` or `y` counts as zero, and two subnormals give NaN."""
 def atanf(x: Any) -> Any:
     """`simt.atan` on float32."""
 def atanhf(x: Any) -> Any:
@@ -840,36 +874,36 @@ def clock() -> Any:
     """Return a uint64 that rises by one at each of the thread's calls. It does not measure time."""
 cooperative_groups: Any
 def copysignf(x: Any, y: Any) -> Any:
-    """`simt.copysign` on float32."""
+    """Return `abs(x)` if `y >= 0`, else `-abs(x)`: -0 is positive, NaN not."""
 def cosf(x: Any) -> Any:
     """`simt.cos` on float32."""
 def coshf(x: Any) -> Any:
     """`simt.cosh` on float32."""
 def cospif(x: Any) -> Any:
-    """`simt.cospi` on float32."""
+    """`simt.cospi` on float32; NaN if `x * pi` overflows."""
 def cyl_bessel_i0f(x: Any) -> Any:
     """`simt.cyl_bessel_i0` on float32."""
 def cyl_bessel_i1f(x: Any) -> Any:
     """`simt.cyl_bessel_i1` on float32."""
 dim3: Any
 def erfcf(x: Any) -> Any:
-    """`simt.erfc` on float32."""
+    """`simt.erfc` on float32. A subnormal result is zero."""
 def erfcinvf(x: Any) -> Any:
     """`simt.erfcinv` on float32."""
 def erfcxf(x: Any) -> Any:
-    """`simt.erfcx` on float32."""
+    """`simt.erfcx` on float32. A subnormal result is zero."""
 def erff(x: Any) -> Any:
     """`simt.erf` on float32."""
 def erfinvf(x: Any) -> Any:
     """`simt.erfinv` on float32."""
 def exp10f(x: Any) -> Any:
-    """`simt.exp10` on float32."""
+    """`simt.exp10` on float32. Subnormal operands and results count as zero."""
 def exp2f(x: Any) -> Any:
-    """`simt.exp2` on float32."""
+    """`simt.exp2` on float32. Subnormal operands and results count as zero."""
 def expf(x: Any) -> Any:
-    """`simt.exp` on float32."""
+    """`simt.exp` on float32. Subnormal operands and results count as zero."""
 def expm1f(x: Any) -> Any:
-    """`simt.expm1` on float32."""
+    """`simt.expm1` on float32. A subnormal gives 0."""
 def fabsf(x: Any) -> Any:
     """`simt.abs` on float32."""
 def fdimf(x: Any, y: Any) -> Any:
@@ -935,11 +969,11 @@ def hceil(x: Any) -> Any:
 def hcos(x: Any) -> Any:
     """`simt.cos`, for 16-bit floats."""
 def hexp(x: Any) -> Any:
-    """`simt.exp`, for 16-bit floats."""
+    """`simt.exp`, with bfloat16 subnormals as zero, for 16-bit floats."""
 def hexp10(x: Any) -> Any:
-    """`simt.exp10`, for 16-bit floats."""
+    """`simt.exp10`, with bfloat16 subnormals as zero, for 16-bit floats."""
 def hexp2(x: Any) -> Any:
-    """`simt.exp2`, for 16-bit floats."""
+    """`simt.exp2`, with bfloat16 subnormals as zero, for 16-bit floats."""
 def hfloor(x: Any) -> Any:
     """`simt.floor`, for 16-bit floats."""
 def hlog(x: Any) -> Any:
@@ -949,21 +983,21 @@ def hlog10(x: Any) -> Any:
 def hlog2(x: Any) -> Any:
     """`simt.log2`, for 16-bit floats."""
 def hrcp(x: Any) -> Any:
-    """`simt.rcp`, for 16-bit floats."""
+    """`simt.rcp`, with bfloat16 subnormals as zero, for 16-bit floats."""
 def hrint(x: Any) -> Any:
     """`simt.rint`, for 16-bit floats."""
 def hrsqrt(x: Any) -> Any:
-    """`simt.rsqrt`, for 16-bit floats."""
+    """`simt.rsqrt`, with bfloat16 subnormals as zero, for 16-bit floats."""
 def hsin(x: Any) -> Any:
     """`simt.sin`, for 16-bit floats."""
 def hsqrt(x: Any) -> Any:
-    """`simt.sqrt`, for 16-bit floats."""
+    """`simt.sqrt`, with bfloat16 subnormals as zero, for 16-bit floats."""
 def htanh(x: Any) -> Any:
     """`simt.tanh`, for 16-bit floats."""
 def htrunc(x: Any) -> Any:
     """`simt.trunc`, for 16-bit floats."""
 def hypotf(x: Any, y: Any) -> Any:
-    """`simt.hypot` on float32."""
+    """`simt.hypot` on float32. Two subnormals give NaN."""
 def ilogbf(x: Any) -> Any:
     """`simt.ilogb` on float32."""
 int16_t: Any
@@ -984,7 +1018,7 @@ def j0f(x: Any) -> Any:
 def j1f(x: Any) -> Any:
     """`simt.j1` on float32."""
 def jnf(n: Any, x: Any) -> Any:
-    """`simt.jn` on int32."""
+    """`simt.jn` on float32. A subnormal result is zero."""
 def labs(x: Any) -> Any:
     """`simt.abs` on int64."""
 def laneid() -> Any:
@@ -1104,9 +1138,9 @@ def make_ushort3(x: Any, y: Any, z: Any) -> Any:
 def make_ushort4(x: Any, y: Any, z: Any, w: Any) -> Any:
     """Return a short vector of 4 uint16 members."""
 def max(x: Any, y: Any) -> Any:
-    """`simt.max`."""
+    """`simt.max`; a literal does not widen a 32-bit integer."""
 def min(x: Any, y: Any) -> Any:
-    """`simt.min`."""
+    """`simt.min`; a literal does not widen a 32-bit integer."""
 def modff(x: Any, iptr: Any = ...) -> Any:
     """Compute the fractional and whole parts. Leave the pointers out to get both as a tuple."""
 def nearbyintf(x: Any) -> Any:
@@ -1114,43 +1148,43 @@ def nearbyintf(x: Any) -> Any:
 def nextafterf(x: Any, y: Any) -> Any:
     """`simt.nextafter` on float32."""
 def norm3df(x: Any, y: Any, z: Any) -> Any:
-    """`simt.norm3d` on float32."""
+    """`simt.norm3d` on float32. It is NaN if the largest magnitude is subnormal."""
 def norm4df(x: Any, y: Any, z: Any, w: Any) -> Any:
-    """`simt.norm4d` on float32."""
+    """`simt.norm4d` on float32. It is NaN if the largest magnitude is subnormal."""
 def normcdff(x: Any) -> Any:
-    """`simt.normcdf` on float32."""
+    """`simt.normcdf` on float32. A subnormal result is zero."""
 def normcdfinvf(x: Any) -> Any:
     """`simt.normcdfinv` on float32."""
 def normf(dim: Any, p: Any) -> Any:
-    """Return the length of `dim` elements from `p` on; `dim` is a constant."""
+    """Return the length of `dim` elements from `p` on, or `abs(p)` if `dim < 1`. It is NaN if the largest magnitude is subnormal."""
 def powf(x: Any, y: Any) -> Any:
-    """`simt.pow` on float32."""
+    """`simt.pow` on float32. Subnormal operands and results count as zero."""
 def printf(fmt: Any, *args: Any) -> Any:
     """Print as C does, once for each thread. Output appears when the launch ends, in order of block."""
 def rcbrtf(x: Any) -> Any:
-    """`simt.rcbrt` on float32."""
+    """`simt.rcbrt` on float32, but +inf at either zero and +0 at either infinity."""
 def remainderf(x: Any, y: Any) -> Any:
     """`simt.remainder` on float32."""
 def remquof(x: Any, y: Any, quo: Any = ...) -> Any:
     """Compute the remainder and the quotient's sign and low three bits. Leave the pointers out to get both as a tuple."""
 def rhypotf(x: Any, y: Any) -> Any:
-    """`simt.rhypot` on float32."""
+    """Return `1 / hypotf(...)`."""
 def rintf(x: Any) -> Any:
     """`simt.rint` on float32."""
 def rnorm3df(x: Any, y: Any, z: Any) -> Any:
-    """`simt.rnorm3d` on float32."""
+    """Return `1 / norm3df(...)`."""
 def rnorm4df(x: Any, y: Any, z: Any, w: Any) -> Any:
-    """`simt.rnorm4d` on float32."""
+    """Return `1 / norm4df(...)`."""
 def rnormf(dim: Any, p: Any) -> Any:
-    """Return `1 / normf(dim, p)`."""
+    """Return `1 / normf(...)`."""
 def roundf(x: Any) -> Any:
     """`simt.round` on float32."""
 def rsqrtf(x: Any) -> Any:
-    """`simt.rsqrt` on float32."""
+    """`simt.rsqrt` on float32. Subnormal operands and results count as zero."""
 def scalblnf(x: Any, n: Any) -> Any:
-    """`simt.scalbn` on float32."""
+    """`simt.scalbn` on float32. With `n < 0`, a subnormal result is zero."""
 def scalbnf(x: Any, n: Any) -> Any:
-    """`simt.scalbn` on float32."""
+    """`simt.scalbn` on float32. With `n < 0`, a subnormal result is zero."""
 short2: Any
 short3: Any
 short4: Any
@@ -1159,21 +1193,21 @@ def signbit(x: Any) -> Any:
 def sincosf(x: Any, s: Any = ..., c: Any = ...) -> Any:
     """Compute the sine and cosine. Leave the pointers out to get both as a tuple."""
 def sincospif(x: Any, s: Any = ..., c: Any = ...) -> Any:
-    """Compute `sinpi` and `cospi`. Leave the pointers out to get both as a tuple."""
+    """Compute `sinpif` and `cospif`. Leave the pointers out to get both as a tuple."""
 def sinf(x: Any) -> Any:
     """`simt.sin` on float32."""
 def sinhf(x: Any) -> Any:
     """`simt.sinh` on float32."""
 def sinpif(x: Any) -> Any:
-    """`simt.sinpi` on float32."""
+    """`simt.sinpi` on float32; NaN if `x * pi` overflows."""
 def sqrtf(x: Any) -> Any:
-    """`simt.sqrt` on float32."""
+    """`simt.sqrt` on float32. Subnormal operands and results count as zero."""
 def tanf(x: Any) -> Any:
     """`simt.tan` on float32."""
 def tanhf(x: Any) -> Any:
     """`simt.tanh` on float32."""
 def tanpif(x: Any) -> Any:
-    """`simt.tanpi` on float32."""
+    """`simt.tanpi` on float32; NaN if `x * pi` overflows."""
 def tgammaf(x: Any) -> Any:
     """`simt.tgamma` on float32."""
 threadIdx: Any
@@ -1210,6 +1244,6 @@ warpSize: Any
 def y0f(x: Any) -> Any:
     """`simt.y0` on float32."""
 def y1f(x: Any) -> Any:
-    """`simt.y1` on float32."""
+    """`simt.y1` on float32. A positive subnormal gives -inf."""
 def ynf(n: Any, x: Any) -> Any:
-    """`simt.yn` on int32."""
+    """`simt.yn` on float32. With `n > 0`, a positive subnormal gives -inf."""

@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import argparse
-import bdb
 import contextlib
 import os
 import sys
-import types
 from collections.abc import Sequence
 from pathlib import Path
 
 import simtjit
-from simtjit.settings import setting, using_tool_everywhere
+from simtjit.compat import program
+from simtjit.support.settings import OPTIONS, setting, using_tool_everywhere
 
 FAILED, MISUSED = 1, 2
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="simtjit", description=simtjit.__doc__)
+    parser = argparse.ArgumentParser(prog="simtjit", description=(simtjit.__doc__ or "").partition("\n")[0])
     parser.add_argument("--version", action="version", version=f"simtjit {simtjit.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
 
-    run = commands.add_parser("run", help="run a Python file, with `pypto_pro` resolving to simtjit")
+    run = commands.add_parser("run", help="run a Python program, with `pypto_pro` resolving to simtjit")
     run.set_defaults(action=_run)
     run.add_argument("--sanitize", action="store_true", help="report races and other hazards; exit with 1 on an error")
     run.add_argument("--json", metavar="PATH", help="write the sanitizer's findings there too; `-` is standard output")
@@ -33,14 +32,16 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--block", type=_natural, help="the block to stop in (default 0)")
     run.add_argument("--warp", type=_natural, help="the warp to stop in (default 0)")
 
-    profile = commands.add_parser("profile", help="run a Python file, and print each kernel's counters and worst lines")
+    profile = commands.add_parser("profile", help="run a program, and print each kernel's counters and worst lines")
     profile.set_defaults(action=_profile)
     profile.add_argument(
         "-o", "--output", action="append", default=[], metavar="PATH", help="save as .json, .html or .lcov"
     )
     for command in (run, profile):
-        command.add_argument("file", metavar="FILE", type=_existing)
-        command.add_argument("arguments", metavar="ARG", nargs=argparse.REMAINDER, help="passed on in `sys.argv`")
+        command.set_defaults(refuse=command.error)
+        command.add_argument("-m", dest="module", metavar="MODULE", help="run this module, in place of FILE")
+        command.add_argument("file", metavar="FILE", nargs="?", type=_existing, help="a script, folder or zip file")
+        command.add_argument("arguments", metavar="ARG", nargs="*", default=[], help="passed on in `sys.argv`")
 
     compare = commands.add_parser(
         "compare", help="compare two saved profiles in Markdown; exit with 1 if a counter grew"
@@ -73,7 +74,7 @@ def _show(report: object) -> None:
 
 
 def _existing(path: str) -> str:
-    if not os.path.isfile(path):
+    if not os.path.exists(path):
         raise argparse.ArgumentTypeError(f"there is no file {path!r}")
     return path
 
@@ -92,26 +93,48 @@ def _budget(text: str) -> tuple[str, float]:
         raise argparse.ArgumentTypeError(f"{text!r} is not a share, such as 0.05 or barriers=10%") from None
 
 
+def _parse(words: list[str]) -> argparse.Namespace:
+    """The words after a program's name are its own, and argparse must not see them: some may look like simtjit's."""
+    parser = _parser()
+    for end, word in enumerate(words if words[:1] in (["run"], ["profile"]) else [], 1):
+        if not word.startswith("-") or (word.startswith("-m") and word != "-m") or words[end - 2] == "--":
+            given = parser.parse_args(words[:end])
+            if given.file or given.module:
+                given.program = program.UserProgram(given.module or given.file, bool(given.module), words[end:])
+                return given
+    given = parser.parse_args(words)
+    if "refuse" in given:
+        given.refuse("give a FILE, or -m MODULE")
+    return given
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
-    given = _parser().parse_args(words)
-    if "arguments" in given and words[-len(given.arguments) - 1] == "--":  # argparse has dropped it
-        given.arguments.insert(0, "--")
-    try:
-        return given.action(given)
-    except (simtjit.Error, OSError) as error:
-        print(f"simtjit: error: {error}", file=sys.stderr)
-        return MISUSED
+    given = _parse(list(sys.argv[1:] if argv is None else argv))
+    given.owns_process = argv is None
+    with contextlib.ExitStack() as given.cleanups:
+        try:
+            status = given.action(given)
+        except (simtjit.Error, OSError) as error:
+            print(f"simtjit: error: {error}", file=sys.stderr)
+            return MISUSED
+    if status == program.INTERRUPTED:  # Python then ends by the signal, which tells a shell to stop too
+        if given.owns_process:
+            sys.excepthook = lambda *shown_already: None
+        raise KeyboardInterrupt
+    return status
 
 
 def _run(given: argparse.Namespace) -> int:
     with contextlib.ExitStack() as tools:
         if given.debug or given.breaks or given.block is not None or given.warp is not None:
-            from simtjit.debugger.session import Debugger
+            from simtjit.tools.debugger.session import Debugger
 
             block = setting("debug_block") if given.block is None else given.block
             warp = setting("debug_warp") if given.warp is None else given.warp
-            breaks = [each if ":" in each else f"{os.path.abspath(given.file)}:{each}" for each in given.breaks]
+            breaks = [each for each in given.breaks if ":" in each]
+            breaks += (
+                f"{file}:{each}" for each in given.breaks if ":" not in each for file in given.program.main_files()
+            )
             debugger = Debugger(block, warp, breaks, stop_at_once=given.debug and not breaks)
             tools.enter_context(using_tool_everywhere("watcher", debugger))
             tools.callback(debugger.say_if_never_stopped)
@@ -119,15 +142,18 @@ def _run(given: argparse.Namespace) -> int:
 
 
 def _sanitize(given: argparse.Namespace) -> int:
-    from simtjit.sanitizer.report import Report
+    from simtjit.tools.sanitizer.report import Report
 
     os.environ["SIMTJIT_SANITIZE"] = "1"  # for the processes that the program starts
     destination = given.json and given.json != "-" and Path(given.json).absolute()
+    if destination and destination.is_dir():
+        raise simtjit.Error(f"--json needs a file's name, and {given.json!r} is a folder")
     with using_tool_everywhere("sanitizer", report := Report()):
         status = _execute(given)
     sys.stdout.flush()
     print(report, file=sys.stderr)
     if destination:
+        destination.parent.mkdir(parents=True, exist_ok=True)
         destination.write_text(report.to_json(), encoding="utf-8")
     elif given.json:
         print(report.to_json(), end="")
@@ -135,7 +161,7 @@ def _sanitize(given: argparse.Namespace) -> int:
 
 
 def _profile(given: argparse.Namespace) -> int:
-    from simtjit.profiler.profiles import Profile, check_destination
+    from simtjit.tools.profiler.profiles import Profile, check_destination
 
     destinations = [check_destination(each).absolute() for each in given.output]
     with using_tool_everywhere("profiler", profile := Profile()):
@@ -147,7 +173,7 @@ def _profile(given: argparse.Namespace) -> int:
 
 
 def _compare(given: argparse.Namespace) -> int:
-    from simtjit.profiler import comparison
+    from simtjit.tools.profiler import comparison
 
     before, after = (simtjit.load_profile(each).launches for each in (given.before, given.after))
     changes = comparison.changes(before, after, dict(given.budget))
@@ -162,7 +188,7 @@ def _demo(given: argparse.Namespace) -> int:
 
 
 def _cache(given: argparse.Namespace) -> int:
-    from simtjit.backend import disk_cache
+    from simtjit.backend.jit import disk_cache
 
     folder, clears = disk_cache.folder(), given.clear or given.what == "clear"
     if clears:
@@ -174,26 +200,12 @@ def _cache(given: argparse.Namespace) -> int:
 
 
 def _execute(given: argparse.Namespace) -> int:
-    """Run the file as `python` would, and return its exit status."""
+    """Run the program to its very end, and return its exit status."""
+    for name in OPTIONS:  # a bad variable is the command's error, not the program's
+        setting(name)
     simtjit.install()
-    path = os.path.abspath(given.file)
-    sys.argv = [given.file, *given.arguments]
-    sys.path[0] = os.path.dirname(os.path.realpath(path))
-    module = sys.modules["__main__"] = types.ModuleType("__main__")
-    module.__file__ = path
-    try:
-        exec(compile(Path(path).read_bytes(), path, "exec", dont_inherit=True), vars(module))
-    except SystemExit as leaving:
-        if leaving.code is None or isinstance(leaving.code, int):
-            return leaving.code or 0
-        print(leaving.code, file=sys.stderr)
-    except bdb.BdbQuit:
-        pass
-    except Exception as error:
-        frames = error.__traceback__
-        while frames is not None and frames.tb_frame.f_code.co_filename != path:
-            frames = frames.tb_next
-        sys.excepthook(type(error), error.with_traceback(frames), frames)
-    else:
-        return 0
-    return FAILED
+    status = given.program.run()
+    if given.owns_process:
+        program.finish()
+        given.cleanups.enter_context(program.standard_streams())
+    return status

@@ -5,20 +5,20 @@ from __future__ import annotations
 import types as _types
 from typing import Any as _Any
 
-from simtjit import dtypes as _dtypes
-from simtjit import outer as _outer
 from simtjit import strict_simt as simt  # noqa: F401
-from simtjit.frontend.context import suggestion as _suggestion
-from simtjit.frontend.functions import Extent as _Extent
-from simtjit.frontend.functions import Ptr as Ptr
-from simtjit.frontend.functions import Tensor as Tensor
-from simtjit.frontend.functions import Tile as Tile
-from simtjit.frontend.unimplemented import Unimplemented as _Unimplemented
+from simtjit.frontend.annotations import Extent as _Extent
+from simtjit.frontend.annotations import Ptr as Ptr
+from simtjit.frontend.annotations import Tensor as Tensor
+from simtjit.frontend.annotations import Tile as Tile
+from simtjit.frontend.python.state import suggestion as _suggestion
+from simtjit.frontend.python.unimplemented import Unimplemented as _Unimplemented
+from simtjit.library import pypto as _outer
 from simtjit.runtime.decorators import jit as jit
 from simtjit.runtime.decorators import vector_function as vector_function
 from simtjit.runtime.variants import TilingKeyField as TilingKeyField
 from simtjit.semantics.values import RoundMode as RoundMode
-from simtjit.vendor_errors import *  # noqa: F403
+from simtjit.support import dtypes as _dtypes
+from simtjit.support.vendor_errors import *  # noqa: F403
 
 DataType = _dtypes.DType
 DT_BOOL = _dtypes.BOOL

@@ -13,7 +13,7 @@ from typing import Any
 import pytest
 
 import simtjit
-from simtjit.settings import using_tool_everywhere
+from simtjit.support.settings import using_tool_everywhere
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -34,7 +34,7 @@ class _Sanitizing:
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_call(self) -> Iterator[None]:
-        from simtjit.sanitizer.report import Report
+        from simtjit.tools.sanitizer.report import Report
 
         with using_tool_everywhere("sanitizer", report := Report()):
             outcome: Any = yield
@@ -62,8 +62,8 @@ def simtjit_baseline(
     request: pytest.FixtureRequest,
 ) -> Callable[..., contextlib.AbstractContextManager[dict[str, Any]]]:
     """`with simtjit_baseline({"out": out}, rtol=1e-5, atol=0, budget=0):` checks those and the launches."""
-    from simtjit.profiler.baselines import Baseline
-    from simtjit.profiler.comparison import Budget, checked_budget
+    from simtjit.tools.profiler.baselines import Baseline
+    from simtjit.tools.profiler.comparison import Budget, checked_budget
 
     uses, profiles = itertools.count(1), []
 

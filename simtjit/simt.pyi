@@ -179,7 +179,7 @@ def min_nan(lhs: Any, rhs: Any) -> Any:
 def mul24(lhs: Any, rhs: Any) -> Any:
     """Return the low 32 bits of the product of the operands' low 24 bits, each sign-extended for int32."""
 def mul_hi(lhs: Any, rhs: Any) -> Any:
-    """Return the upper half of the double-width product."""
+    """Return the upper half of the double-width product. In relaxed code a literal takes the other operand's dtype."""
 def mul_i32_to_i64(lhs: Any, rhs: Any) -> Any:
     """Return the exact product: int64 from int32, and uint64 from uint32."""
 def nextafter(value: Any, direction: Any) -> Any:

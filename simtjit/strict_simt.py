@@ -1,6 +1,6 @@
 """`pl.simt`: the operations of strict SIMT functions."""
 
-from simtjit.frontend.vocabulary import OLD_LAUNCH as _OLD_LAUNCH
+from simtjit.frontend.python.vocabulary import OLD_LAUNCH as _OLD_LAUNCH
 from simtjit.ops import Visibility as _Visibility
 from simtjit.ops.registry import intrinsics as _intrinsics
 from simtjit.runtime.decorators import simt_function as _simt_function

@@ -11,7 +11,9 @@ import numpy as np
 import simtjit
 
 SIZE = 1 << 22
+CORES = (56,)  # the grid of a production operator: a block for each core
 WORKLOADS: dict[str, Callable[[], Workload]] = {}
+HELD_OUT: set[str] = set()
 
 
 @dataclass
@@ -25,7 +27,7 @@ class Workload:
     opencl: list[str]  # bodies of the same kernel; `pocl.PRELUDE` defines the names that they use
     loop: Callable[..., None]  # the same result from plain Python, for `njit` unless it `needs_numpy`
     tolerance: float = 0.0
-    needs_numpy: bool = False  # numba has no 16-bit floats
+    needs_numpy: bool = False  # the loop is written with whole arrays, and is not timed
 
     @property
     def threads(self) -> int:
@@ -55,6 +57,11 @@ class Workload:
 def workload(make: Callable[[], Workload]) -> Callable[[], Workload]:
     WORKLOADS[make.__name__] = make
     return make
+
+
+def held_out(make: Callable[[], Workload]) -> Callable[[], Workload]:
+    HELD_OUT.add(make.__name__)
+    return workload(make)
 
 
 def blocks_for(threads: int, block: int = 1024) -> tuple[tuple[int], tuple[int]]:

@@ -1,5 +1,1 @@
-"""Python source to typed IR, for both levels of the language.
-
-The translator is one object in layers: `Context`, `Expressions`, `Inlining`, `Launches`, `Calls`,
-`Statements`, `Loops`.
-"""
+"""Source text to typed IR. Each language has a package, and `source` is what the runtime asks of one."""

@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
-from simtjit.dtypes import BOOL, INT64, DType
-from simtjit.errors import Position
 from simtjit.ir.nodes import Apply, Block, If, Jump, Loop, Region, Target, Value, constant, known_integer
+from simtjit.ir.operation import Operation, operation
+from simtjit.ir.ranges import Range
+from simtjit.ir.verify import check_signature
+from simtjit.support.dtypes import BOOL, INT64, DType
+from simtjit.support.errors import Position
 
 
 class Builder:
@@ -27,19 +31,34 @@ class Builder:
         finally:
             self.region = outer
 
-    def apply(self, op: str, dtype: DType, *operands: Value, **attrs: Any) -> Value:
+    @contextmanager
+    def uncounted(self) -> Iterator[list[Apply]]:
+        """Hide from the profiler work that the chip does not do. The list is filled on the way out."""
+        nodes, statements = list[Apply](), self.region.statements
+        start = len(statements)
+        yield nodes
+        nodes += (each for each in statements[start:] if isinstance(each, Apply))
+        for node in nodes:
+            node.position = replace(node.position, is_counted=False)
+
+    def apply(self, op: str | Operation, dtype: DType, *operands: Value, **attrs: Any) -> Value:
         result = Value(dtype)
-        self.region.statements.append(Apply(op, operands, result, attrs, self.position))
+        self._append(operation(op), operands, result, attrs)
         return result
 
-    def effect(self, op: str, *operands: Value, **attrs: Any) -> None:
-        self.region.statements.append(Apply(op, operands, None, attrs, self.position))
+    def effect(self, op: str | Operation, *operands: Value, **attrs: Any) -> None:
+        self._append(operation(op), operands, None, attrs)
 
-    def binary(self, op: str, left: Value, right: Value | int) -> Value:
+    def _append(self, op: Operation, operands: tuple[Value, ...], result: Value | None, attrs: dict[str, Any]) -> None:
+        node = Apply(op, operands, result, op.Attrs(**attrs), self.position)
+        check_signature(node)  # here, so that the traceback names the culprit
+        self.region.statements.append(node)
+
+    def binary(self, op: str | Operation, left: Value, right: Value | int) -> Value:
         """Apply an operation whose operands and result share one dtype."""
         return self.apply(op, left.dtype, left, _like(right, left))
 
-    def compare(self, op: str, left: Value, right: Value | int) -> Value:
+    def compare(self, op: str | Operation, left: Value, right: Value | int) -> Value:
         return self.apply(op, BOOL, left, _like(right, left))
 
     def select(self, condition: Value, chosen: Value, otherwise: Value) -> Value:
@@ -52,6 +71,13 @@ class Builder:
         if number is not None and dtype.integer:
             return constant(number, dtype)
         return self.apply("convert", dtype, value)
+
+    def bounded(self, value: Value, span: Range | None) -> Value:
+        """Return an integer again, with a range that holds in the lanes that will use it."""
+        result = Value(value.dtype, value.name)
+        operands, op = (value, constant(0, value.dtype)), operation("add")
+        self.region.statements.append(Apply(op, operands, result, op.Attrs(), self.position, span))
+        return result
 
     def jump(self, target: Target, operands: Sequence[Value] = ()) -> Jump:
         self.region.end = jump = Jump(target, list(operands))

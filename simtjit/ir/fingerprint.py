@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 from typing import Any
 
-from simtjit.errors import Position
 from simtjit.ir.nodes import Apply, Block, Constant, Loop, Memory, Program, Region, Threads, Value, walk
+from simtjit.support.errors import Position
 
 
 class Fingerprint:

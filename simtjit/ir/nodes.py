@@ -7,14 +7,18 @@ nested regions included; it gets out only as an operand of a `Jump`.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from simtjit.dtypes import DType, to_bits
-from simtjit.errors import Position
+from simtjit.ir.operation import Access, Effect, Operation
 from simtjit.ir.ranges import Range
+from simtjit.support.dtypes import DType, to_bits
+from simtjit.support.errors import Position
+
+if TYPE_CHECKING:
+    from simtjit.ir.parameters import Parameters
 
 _serials = itertools.count()
 
@@ -65,15 +69,13 @@ class Space(Enum):
 
 @dataclass(eq=False)
 class Memory:
-    """An allocation. An argument has a `rank`; any other has a `count` of elements."""
+    """An allocation. All but an argument have a `count` of elements."""
 
     name: str
     space: Space
     dtype: DType
     count: int = 0
     contents: tuple[int, ...] = ()  # the bits of a table's elements
-    rank: int = 0
-    is_flat: bool = False  # an argument whose length counts, and not its shape or strides
     is_dense: bool = False  # an argument whose offsets are all below its length
     shape: tuple[int, ...] = ()  # of a declared array
     tiles: tuple[tuple[int, int], ...] = ()  # in the Unified Buffer, each Tile's first byte and length
@@ -84,21 +86,50 @@ class Memory:
     def root(self) -> Memory:
         return self.parent or self
 
+    @property
+    def is_watched(self) -> bool:
+        """Whether the chip would have it in global or shared memory, which is what the tools watch."""
+        return self.space in (Space.GLOBAL, Space.SHARED) and not self.root.is_hidden
+
 
 @dataclass(eq=False)
 class Apply:
-    """Run the registry's operation `op` on the active lanes."""
+    """Run an operation on the active lanes. `attrs` is an instance of its `Attrs`."""
 
-    op: str
+    op: Operation
     operands: tuple[Value, ...]
     result: Value | None
-    attrs: Mapping[str, Any]
+    attrs: Any
     position: Position
+    span: Range | None = None  # of its result, in the lanes that use it: a fact that its operands may not show
 
     @property
     def dtype(self) -> DType:
         assert self.result is not None
         return self.result.dtype
+
+    @property
+    def accesses(self) -> Sequence[Access]:
+        return self.op.accesses(self)
+
+    @property
+    def element(self) -> Access | None:
+        """The access of a load, a store or an atomic."""
+        accesses = self.op.accesses(self)
+        return accesses[0] if accesses and accesses[0].offset is not None else None
+
+    @property
+    def is_pure(self) -> bool:
+        return self.op.effect is Effect.PURE
+
+    @property
+    def is_lanewise(self) -> bool:
+        """Whether it is pure, and a lane's result depends on that lane's operands alone."""
+        return self.is_pure and self.op.is_uniform(self, [True] * len(self.operands))
+
+    def is_a(self, *kinds: type[Operation]) -> bool:
+        """For a rule that holds of these operations in particular."""
+        return isinstance(self.op, kinds)
 
 
 @dataclass(eq=False)
@@ -125,6 +156,7 @@ class Loop:
     initial: list[Value] = field(default_factory=list)
     counted: bool = False  # it is a `for` over a range, whose counter is the first value
     max_trips: int | None = None
+    takes_turns: bool = False  # after each trip the warp lets the block's other warps run
 
 
 @dataclass(eq=False)
@@ -139,9 +171,17 @@ class Threads:
     max_threads: int
     body: Region = field(default_factory=Region)
     values: list[Value] = field(default_factory=list)  # always empty
-    has_whole_warps: bool = False  # the x size and the launch's threads are multiples of the warp size
+    has_whole_rows: bool = False  # the x size is a multiple of the warp size
+    is_ragged: bool | None = None  # if known: whether a block may end inside a warp or, given a `shape`, short of it
+    pitch: int = 0  # if not 0, idle lanes pad each row of the `shape` to this length
+    is_flat: bool = False  # the block is one row
     pipe: str = "V"  # of an outer kernel
     is_library: bool = False  # simtjit's own code for a Tile operation
+
+    @property
+    def lanes(self) -> int:
+        """The most lanes that a block takes up."""
+        return (self.pitch or self.shape[0]) * self.shape[1] * self.shape[2] if self.shape else self.max_threads
 
 
 @dataclass(eq=False)
@@ -169,15 +209,11 @@ Node = Statement | Ending
 
 @dataclass(eq=False)
 class Program:
-    """What one block of the grid runs: scalar code, in which each `Threads` statement starts SIMT code.
-
-    The launch supplies one word for each of `parameters`. A memory's address is followed by its length in elements,
-    its shape, and its strides in elements.
-    """
+    """What one block of the grid runs: scalar code, in which each `Threads` statement starts SIMT code."""
 
     name: str
     position: Position
-    parameters: list[Memory | Value]
+    parameters: Parameters
     root: Block
     max_blocks: int
     known: Mapping[Value, Range]  # of parameters
@@ -235,5 +271,5 @@ def jumps_by_target(root: Node) -> dict[Target, list[Jump]]:
 
 def memories_of(root: Node) -> list[Memory]:
     """Return the allocations that are used under `root`."""
-    used = (each.root for node in applies(root) for each in node.attrs.values() if isinstance(each, Memory))
+    used = (each.memory.root for node in applies(root) for each in node.accesses)
     return list(dict.fromkeys(used))

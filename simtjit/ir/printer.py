@@ -6,7 +6,6 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from simtjit.dtypes import FP32
 from simtjit.ir.nodes import (
     Apply,
     Block,
@@ -24,6 +23,7 @@ from simtjit.ir.nodes import (
     memories_of,
     nodes_of,
 )
+from simtjit.support.dtypes import FP32
 
 
 def to_text(program: Program) -> str:
@@ -38,11 +38,11 @@ class _Printer:
     def program(self, program: Program) -> str:
         parameters = (
             f"@{each.name}: {each.dtype}[]" if isinstance(each, Memory) else self.definitions([each])
-            for each in program.parameters
+            for each in program.parameters.places
         )
         self.lines.append(f"program {program.name}({', '.join(parameters)})")
         for memory in memories_of(program.root):
-            if memory not in program.parameters:
+            if memory not in program.parameters.arrays:
                 self.lines.append(f"  {memory.space.value} @{memory.name}: {memory.dtype}[{memory.count}]")
         self.node(program.root, "  ")
         return "\n".join(self.lines)
@@ -81,15 +81,16 @@ class _Printer:
             self.region(f"block L{self.number(node)} -> ({self.definitions(node.values)})", node.body, indent)
         elif isinstance(node, Loop):
             heading = f"loop L{self.number(node)}({self.definitions(node.values)}) from ({self.values(node.initial)})"
-            self.region(heading, node.body, indent)
+            self.region(heading + " in turns" * node.takes_turns, node.body, indent)
         else:
             self.region(f"threads L{self.number(node)} {node.shape or 'of the launch'}", node.body, indent)
 
     def apply(self, node: Apply) -> str:
         attrs = [
             f"@{value.name}" if isinstance(value, Memory) else f"{key}={value}"
-            for key, value in node.attrs.items()
-            if key not in ("message", "advice", "pieces", "tile", "source_tile") and value is not False
+            for key, value in node.attrs._asdict().items()
+            if key not in ("message", "advice", "pieces", "tile", "source_tile")
+            and value is not node.attrs._field_defaults.get(key, ...)
         ]
         call = f"{node.op}({', '.join([*map(self.value, node.operands), *attrs])})"
         return call if node.result is None else f"{self.definitions([node.result])} = {call}"

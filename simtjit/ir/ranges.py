@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from simtjit.dtypes import INT32, UINT32, DType
+from simtjit.support.dtypes import INT32, UINT32, DType
 
 
 class Range(NamedTuple):
@@ -28,9 +28,18 @@ class Range(NamedTuple):
     def fits(self, dtype: DType) -> bool:
         return dtype.lowest <= self.low and self.high <= dtype.highest
 
+    def includes(self, other: Range) -> bool:
+        return self.low <= other.low and other.high <= self.high
+
+    def within(self, other: Range) -> Range:
+        """Two true ranges can be apart only in code that no lane runs."""
+        low, high = max(self.low, other.low), min(self.high, other.high)
+        return Range(low, high) if low <= high else self
+
 
 FALSE, TRUE, EITHER = Range(0, 0), Range(1, 1), Range(0, 1)
 
 # No array is longer: the launcher refuses one that is.
 MAX_EXTENT = 1 << 56
 SMALL = Range(0, (1 << 30) - 1)  # the sum of two such numbers still fits 32 bits
+NARROW = Range(~SMALL.high, SMALL.high)

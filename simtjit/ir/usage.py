@@ -1,22 +1,28 @@
-"""Which values a program's effects depend on."""
+"""What a program's effects are, and which values they depend on."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from simtjit.ir.nodes import (
     Apply,
     If,
     Loop,
+    Memory,
     Node,
+    Program,
     Region,
+    Space,
     Value,
+    applies,
     inputs_of,
     jumps_by_target,
     nodes_of,
     outputs_of,
     walk,
 )
+from simtjit.ir.operation import Effect
+from simtjit.support.errors import Position
 
 
 def reachable(roots: Iterable[Value], sources: Mapping[Value, Iterable[Value]]) -> set[Value]:
@@ -42,7 +48,20 @@ def data_sources(root: Node) -> dict[Value, Sequence[Value]]:
     return sources
 
 
-def needed_values(root: Node, acts: Callable[[Apply], bool]) -> set[Value]:
+def data_users(root: Node) -> dict[Value, list[Value]]:
+    """The inverse of `data_sources`."""
+    users: dict[Value, list[Value]] = {}
+    for value, sources in data_sources(root).items():
+        for source in sources:
+            users.setdefault(source, []).append(value)
+    return users
+
+
+def acts(node: Apply) -> bool:
+    return node.op.effect is Effect.ACTS
+
+
+def needed_values(root: Node) -> set[Value]:
     roots: list[Value] = []
     for node in walk(root):
         if isinstance(node, If):
@@ -57,3 +76,13 @@ def free_values(region: Region) -> list[Value]:
     nodes = [inner for node in nodes_of(region) for inner in walk(node)]
     defined = {value for node in nodes for value in outputs_of(node)}
     return list(dict.fromkeys(value for node in nodes for value in inputs_of(node) if value not in defined))
+
+
+def written_memories(program: Program) -> dict[Memory, Position]:
+    """Return the arguments that the program may write to, each with the first place that does."""
+    written: dict[Memory, Position] = {}
+    for node in applies(program.root):
+        for access in node.accesses:
+            if access.writes and access.memory.space is Space.GLOBAL:
+                written.setdefault(access.memory.root, node.position)
+    return written

@@ -3,9 +3,9 @@
 import importlib
 import pkgutil
 
-from simtjit.ops.registry import OPS, Effect, Intrinsic, Op, Visibility, acts, written_memories
+from simtjit.ops.registry import OPS, Intrinsic, Op, Visibility
 
-__all__ = ["OPS", "Effect", "Intrinsic", "Op", "Visibility", "acts", "written_memories"]
+__all__ = ["OPS", "Intrinsic", "Op", "Visibility"]
 
 for _module in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{_module.name}")

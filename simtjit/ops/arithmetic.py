@@ -8,25 +8,24 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from simtjit.dtypes import BOOL, FLOATS, FP16, FP32, INT32, INT64, INTEGERS, SCALARS
 from simtjit.ir.nodes import Apply
 from simtjit.ir.ranges import Range
+from simtjit.ir.signatures import FLOAT, INTEGER, NUMBER, SCALAR, Signature
 from simtjit.ops import exact
-from simtjit.ops.registry import Lanes, Op, Visibility, Warp, register
-from simtjit.semantics.site import Site
+from simtjit.ops.registry import Lanes, Op, Operator, Warp, register
+from simtjit.semantics.context import TypingContext
 from simtjit.semantics.values import Scalar, dtype_of
+from simtjit.support.dtypes import BOOL, FLOATS, FP16, FP32, INT32, INT64, INTEGERS, SCALARS
 from simtjit.vector import floats
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Reg
 
 
-class Operator(Op):
-    visibility = Visibility.INTERNAL
-
-
 class RingOperator(Operator):
     """Integers wrap; floats round to nearest even in their own format."""
 
+    signature = Signature((NUMBER, NUMBER), NUMBER)
+    keeps_low_bits = True
     symbol: ClassVar[Callable[[Any, Any], Any]]
 
     def lower(self, emit: Emitter, node: Apply, left: Reg, right: Reg) -> Reg:
@@ -42,21 +41,27 @@ class RingOperator(Operator):
 
 @register("add")
 class Add(RingOperator):
+    commutes, right_identity = True, 0
     symbol = operator.add
 
 
 @register("subtract")
 class Subtract(RingOperator):
+    right_identity = 0
     symbol = operator.sub
 
 
 @register("multiply")
 class Multiply(RingOperator):
+    commutes, right_identity = True, 1
     symbol = operator.mul
 
 
 @register("negate")
 class Negate(Operator):
+    signature = Signature((NUMBER,), NUMBER)
+    keeps_low_bits = True
+
     def lower(self, emit: Emitter, node: Apply, value: Reg) -> Reg:
         return -value
 
@@ -71,6 +76,8 @@ class Negate(Operator):
 class Divide(Operator):
     """Correctly rounded. FP32 treats subnormal operands and results as zero."""
 
+    signature = Signature((FLOAT, FLOAT), FLOAT)
+    chip_cycles = 4
     cost = 8
 
     def lower(self, emit: Emitter, node: Apply, left: Reg, right: Reg) -> Reg:
@@ -89,6 +96,7 @@ class Divide(Operator):
 
 @register("integer_power")
 class IntegerPower(Operator):
+    signature = Signature((INTEGER, INTEGER), INTEGER)
     cost = 60
 
     def lower(self, emit: Emitter, node: Apply, base: Reg, exponent: Reg) -> Reg:
@@ -112,13 +120,17 @@ class IntegerPower(Operator):
 class Abs(Op):
     """Return the magnitude. The most negative integer stays as it is."""
 
+    signature = Signature((NUMBER,), NUMBER)
+    ignores_width = True
     dtypes = (INT32, INT64, *FLOATS)
 
-    def call(self, site: Site, value: Any) -> Scalar:
-        if not site.strict and dtype_of(value) is BOOL:
-            return Scalar.of(site.convert(value, INT64))
-        (operand,) = site.operands(self.name, self.dtypes if site.strict else SCALARS, value)
-        return site.apply(self.name, operand.dtype, operand)
+    def call(self, context: TypingContext, value: Any) -> Scalar:
+        if context.dialect.converts_implicitly and dtype_of(value) is BOOL:
+            return Scalar.of(context.convert(value, INT64))
+        (operand,) = context.operands(
+            self.name, self.dtypes if not context.dialect.extends_operations else SCALARS, value
+        )
+        return context.apply(self.name, operand.dtype, operand)
 
     def lower(self, emit: Emitter, node: Apply, value: Reg) -> Reg:
         return abs(value)
@@ -131,13 +143,17 @@ class Abs(Op):
 
 
 class Extreme(Op):
+    signature = Signature((SCALAR, SCALAR), SCALAR)
+    commutes = ignores_width = True
     cost = 4
     dtypes = (*INTEGERS, *FLOATS)
     largest: ClassVar[bool]
 
-    def call(self, site: Site, lhs: Any, rhs: Any) -> Scalar:
-        operands = site.operands(self.name, self.dtypes if site.strict else SCALARS, lhs, rhs)
-        return site.apply(self.name, operands[0].dtype, *operands)
+    def call(self, context: TypingContext, lhs: Any, rhs: Any) -> Scalar:
+        operands = context.operands(
+            self.name, self.dtypes if not context.dialect.extends_operations else SCALARS, lhs, rhs
+        )
+        return context.apply(self.name, operands[0].dtype, *operands)
 
     def lower(self, emit: Emitter, node: Apply, lhs: Reg, rhs: Reg) -> Reg:
         return self.combine(lhs, rhs)

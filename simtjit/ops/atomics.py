@@ -3,32 +3,56 @@
 from __future__ import annotations
 
 import functools
+import platform
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from simtjit.dtypes import FLOATS, FP32, HALVES, INTEGERS_32, INTEGERS_64, PAIRS, UINT32, UINT64, WARP_SIZE, DType
-from simtjit.errors import Refusal
-from simtjit.ir.nodes import Apply, Space, Value
+from simtjit.ir.nodes import Apply, Memory, Space, Value
+from simtjit.ir.operation import Access, Effect, TileName
+from simtjit.ir.signatures import ELEMENT, OFFSET, Signature
 from simtjit.ops import exact
 from simtjit.ops.arithmetic import Extreme, Max, Min
-from simtjit.ops.registry import Effect, Lanes, Op, Warp, register
+from simtjit.ops.registry import Lanes, Op, Warp, register
 from simtjit.ops.warp import reduce_lanes
+from simtjit.semantics.context import TypingContext
 from simtjit.semantics.indexing import locate
-from simtjit.semantics.site import Site
-from simtjit.semantics.values import ArrayView, Scalar, describe, dtype_of, is_literal
-from simtjit.vector import floats
+from simtjit.semantics.values import Scalar, describe, dtype_of, is_literal
+from simtjit.semantics.views import ArrayView
+from simtjit.support.dtypes import (
+    FLOATS,
+    FP32,
+    HALVES,
+    INT64,
+    INTEGERS_32,
+    INTEGERS_64,
+    PAIRS,
+    UINT32,
+    UINT64,
+    WARP_SIZE,
+    DType,
+)
+from simtjit.support.errors import Refusal
+from simtjit.support.vendor_errors import InvalidType, NotSupported
+from simtjit.vector import batching, floats
 from simtjit.vector.code import Pointer
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.moves import RUN
 from simtjit.vector.reg import Ramp, Reg, is_full
-from simtjit.vendor_errors import InvalidType, NotSupported
 
 WORDS = (*INTEGERS_32, *INTEGERS_64)
+NEEDS_ALIGNMENT = platform.machine().lower() not in ("x86_64", "amd64")
+
+
+class Place(NamedTuple):
+    memory: Memory
+    tile: TileName | None = None
 
 
 class Atomic(Op):
+    signature = Signature((OFFSET, ELEMENT), ELEMENT)
+    Attrs = Place
     effect = Effect.ACTS
     cost = 100
     takes_element = True
@@ -47,34 +71,41 @@ class Atomic(Op):
         """The reference for `combine`, on arrays of one element."""
         raise NotImplementedError
 
-    def call(self, site: Site, target: Any, offset: Any, value: Any) -> Scalar | None:
-        return self._update(site, target, offset, value)
+    def call(self, context: TypingContext, target: Any, offset: Any, value: Any) -> Scalar | None:
+        return self._update(context, target, offset, value)
 
-    def _update(self, site: Site, target: Any, offset: Any, *items: Any) -> Scalar | None:
-        if not isinstance(target, ArrayView) or (site.strict and not isinstance(offset, tuple)):
+    def _update(self, context: TypingContext, target: Any, offset: Any, *items: Any) -> Scalar | None:
+        if not isinstance(target, ArrayView) or (
+            not context.dialect.extends_operations and not isinstance(offset, tuple)
+        ):
             problem = f"`{self.name}` needs an array element, not {describe(target)} and {describe(offset)}"
             raise Refusal(InvalidType, problem, f"write `{self.name}(a[i], v)` or `{self.name}(a, [i], v)`")
         memory = target.memory
         if memory.space is Space.LOCAL:
             raise Refusal(NotSupported, "a local array has no atomics", "no other thread sees it: update it plainly")
         allowed = [each for each in self.dtypes if memory.space is Space.GLOBAL or each.bits < 64]
-        allowed += PAIRS if FP32 in allowed and not site.strict else ()
-        if memory.dtype not in allowed or target.record:
+        allowed += PAIRS if FP32 in allowed and context.dialect.extends_operations else ()
+        if memory.dtype not in allowed or target.vector:
             problem = f"`{self.name}` in {memory.space.value} memory takes {', '.join(map(str, allowed))}"
             raise Refusal(NotSupported, f"{problem}, not {memory.dtype}", f"change the dtype of `{memory.name}`")
-        place = locate(site, target, offset if isinstance(offset, tuple) else (offset,))
-        operands = [_operand(site, item, memory.dtype) for item in items]
+        place = locate(context, target, offset if isinstance(offset, tuple) else (offset,))
+        if NEEDS_ALIGNMENT and memory.space is Space.GLOBAL and memory.dtype.size > memory.root.dtype.size:
+            _require_aligned(context, memory)
+        operands = [_operand(context, item, memory.dtype) for item in items]
         if memory.dtype in HALVES:
-            site.builder.effect(self.name, place, *operands, **target.access_attrs)
+            context.builder.effect(self.name, place, *operands, **target.access_attrs)
             return None
-        return site.apply(self.name, memory.dtype, place, *operands, **target.access_attrs)
+        return context.apply(self.name, memory.dtype, place, *operands, **target.access_attrs)
+
+    def accesses(self, node: Apply) -> Sequence[Access]:
+        return (Access(node.attrs.memory, node.operands[0], reads=True, writes=True, tile=node.attrs.tile),)
 
     def is_uniform(self, node: Apply, uniform: Sequence[bool]) -> bool:
         return False
 
     def lower(self, emit: Emitter, node: Apply, offset: Reg, *operands: Reg) -> Reg | None:
-        memory = node.attrs["memory"]
-        own, update = emit.own_sum(memory), functools.partial(self._lower_at, emit, node, offset, operands)
+        memory = node.attrs.memory
+        own, update = emit.private_sum(memory), functools.partial(self._lower_at, emit, node, offset, operands)
         in_place = functools.partial(update, emit.address(memory), locked=memory.space is not Space.SHARED)
         if own is None:
             return in_place()
@@ -83,12 +114,13 @@ class Atomic(Op):
     def _lower_at(
         self, emit: Emitter, node: Apply, offset: Reg, operands: Sequence[Reg], base: Pointer, locked: bool
     ) -> Reg | None:
-        code, memory, olds = emit.code, node.attrs["memory"], emit.code.buffer(0, base.dtype)
-        if not offset.lanes and node.result is None and self.folds_by is not None and memory.dtype.integer:
+        code, memory, olds = emit.code, node.attrs.memory, emit.code.buffer(0, base.dtype)
+        is_aggregated = not offset.lanes and emit.allows("aggregation")  # the whole warp's updates land as one
+        if is_aggregated and node.result is None and self.folds_by is not None and memory.dtype.integer:
             self._apply(base + offset, [self._folded(emit, *operands)], locked)
             return None
         places, *inputs = (
-            code.spill(number, reg) if reg.lanes and not isinstance(reg, Ramp) else reg
+            code.table(number, reg) if reg.lanes and not isinstance(reg, Ramp) else reg
             for number, reg in enumerate((offset, *operands), 1)
         )
 
@@ -106,11 +138,28 @@ class Atomic(Op):
                 current.set(self._combine(current.get(), [_lane(each, lane) for each in inputs]))
             return current.get()
 
-        if offset.lanes:
+        def lane_by_lane() -> None:
             _for_active_lanes(emit, own_element, is_worth_unrolling=not (locked and self.instruction(base.dtype)))
-        else:  # the whole warp's updates land as one
+
+        def in_batches() -> None:
+            code.routine(batching.update, self, base, code.spill(1, offset), emit.mask, code.table(2, *operands), olds)
+
+        if is_aggregated:
             _replace(base + offset, one_element, locked)
+        elif locked and offset.lanes and self._is_batched(emit, base.dtype):
+            code.choose(
+                batching.pays(offset, emit.mask),
+                in_batches,
+                lane_by_lane,
+                None,
+            )
+        else:
+            lane_by_lane()
         return None if node.result is None else olds.load(WARP_SIZE)
+
+    def _is_batched(self, emit: Emitter, dtype: DType) -> bool:
+        is_supported = self.folds_by is not None and dtype.floating and batching.is_supported(emit.code)
+        return is_supported and not emit.code.is_cold and emit.allows("batching")
 
     def _folded(self, emit: Emitter, operand: Reg) -> Reg:
         """Return one operand that has the effect of all the active lanes'."""
@@ -132,8 +181,8 @@ class Atomic(Op):
         return _replace(element, lambda old: self._combine(old, operands), locked)
 
     def reference(self, warp: Warp, node: Apply, offset: Lanes, *operands: Lanes) -> Lanes:
-        dtype = node.attrs["memory"].dtype
-        elements, places = warp.locate(node.attrs["memory"], offset)
+        dtype = node.attrs.memory.dtype
+        elements, places = warp.locate(node.attrs.memory, offset)
         olds = np.zeros(WARP_SIZE, dtype.numpy)
         for lane in np.flatnonzero(warp.active):
             olds[[lane]] = old = elements[places[[lane]]]
@@ -149,15 +198,7 @@ def _replace(element: Pointer, updated: Callable[[Reg], Reg], locked: bool) -> R
         old = element.load()
         element.store(updated(old))
         return old
-    code = element.code
-    expected = code.cell(element.dtype, initial=element.load_fresh())
-    with code.loop() as done:
-        old = expected.get()
-        new = updated(old)
-        code.leave_if(new.bits().eq(old.bits()), done)  # so a spinning lock or a settled maximum only reads
-        expected.set(element.compare_exchange(old, new))
-        code.leave_if(expected.get().bits().eq(old.bits()), done, likely=True)
-    return expected.get()
+    return batching.replace_atomically(element, updated)
 
 
 def _lane(lanes: Reg | Pointer, lane: Reg) -> Reg:
@@ -176,12 +217,22 @@ def _for_active_lanes(emit: Emitter, update: Callable[[Reg], None], is_worth_unr
     emit.code.choose_fast(is_full(emit.mask), every_lane, some_lanes) if is_worth_unrolling else some_lanes()
 
 
-def _operand(site: Site, item: Any, dtype: DType) -> Value:
+def _require_aligned(context: TypingContext, memory: Memory) -> None:
+    """A launch aligns an argument only for its own dtype, and on AArch64 a misaligned atomic ends the process."""
+    builder = context.builder
+    excess = builder.binary("and", builder.apply("address", INT64, of=memory), memory.dtype.size - 1)
+    problem = f"`{memory.name}` does not start at an address that is aligned for an atomic on {memory.dtype}"
+    context.require(builder.compare("eq", excess, 0), "out-of-bounds", problem, "pass a copy of it")
+
+
+def _operand(context: TypingContext, item: Any, dtype: DType) -> Value:
     given = dtype_of(item)
-    if (given.floating and dtype.integer) or (site.strict and not is_literal(item) and given is not dtype):
+    if (given.floating and dtype.integer) or (
+        not context.dialect.converts_implicitly and not is_literal(item) and given is not dtype
+    ):
         problem = f"the element is {dtype}, but the operand is {given}"
         raise Refusal(InvalidType, problem, "convert the operand with `simt.cast`")
-    return site.stored(item, dtype)
+    return context.stored(item, dtype)
 
 
 @register("atomic_add")
@@ -258,10 +309,11 @@ class AtomicExchange(Atomic):
 class AtomicCompareAndSwap(Atomic):
     """Store `value` if the element has the bits of `compare`, and return the old value."""
 
+    signature = Signature((OFFSET, ELEMENT, ELEMENT), ELEMENT)
     dtypes, by_member = (*WORDS, FP32), False
 
-    def call(self, site: Site, target: Any, offset: Any, compare: Any, value: Any) -> Scalar | None:  # type: ignore[override]
-        return self._update(site, target, offset, compare, value)
+    def call(self, context: TypingContext, target: Any, offset: Any, compare: Any, value: Any) -> Scalar | None:  # type: ignore[override]
+        return self._update(context, target, offset, compare, value)
 
     def combine(self, old: Reg, *operands: Reg) -> Reg:
         return old.bits().eq(operands[0].bits()).select(operands[1], old)
@@ -276,8 +328,8 @@ class AtomicCompareAndSwap(Atomic):
 class AtomicCounter(Atomic):
     dtypes = (UINT32, UINT64)
 
-    def call(self, site: Site, target: Any, offset: Any, limit: Any) -> Scalar | None:
-        return self._update(site, target, offset, limit)
+    def call(self, context: TypingContext, target: Any, offset: Any, limit: Any) -> Scalar | None:
+        return self._update(context, target, offset, limit)
 
 
 @register("atomic_inc")

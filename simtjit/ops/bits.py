@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from simtjit.dtypes import BOOL
 from simtjit.ir.nodes import Apply
 from simtjit.ir.ranges import Range
-from simtjit.ops.arithmetic import Operator
-from simtjit.ops.registry import Lanes, Warp, register
+from simtjit.ir.signatures import INTEGER, LOGICAL, Signature
+from simtjit.ops.registry import Lanes, Operator, Warp, register
+from simtjit.support.dtypes import BOOL
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Reg
 
@@ -21,8 +21,13 @@ def _within_width(ranges: Sequence[Range]) -> Range:
     return Range(-top if any(each.low < 0 for each in ranges) else 0, top - 1)
 
 
+class Bitwise(Operator):
+    signature = Signature((LOGICAL, LOGICAL), LOGICAL)
+    commutes = keeps_low_bits = True
+
+
 @register("and")
-class And(Operator):
+class And(Bitwise):
     def lower(self, emit: Emitter, node: Apply, left: Reg, right: Reg) -> Reg:
         return left & right
 
@@ -35,7 +40,9 @@ class And(Operator):
 
 
 @register("or")
-class Or(Operator):
+class Or(Bitwise):
+    right_identity = 0
+
     def lower(self, emit: Emitter, node: Apply, left: Reg, right: Reg) -> Reg:
         return left | right
 
@@ -48,7 +55,9 @@ class Or(Operator):
 
 
 @register("xor")
-class Xor(Operator):
+class Xor(Bitwise):
+    right_identity = 0
+
     def lower(self, emit: Emitter, node: Apply, left: Reg, right: Reg) -> Reg:
         return left ^ right
 
@@ -62,6 +71,9 @@ class Xor(Operator):
 @register("invert")
 class Invert(Operator):
     """`~` on an integer, `not` on a BOOL."""
+
+    signature = Signature((LOGICAL,), LOGICAL)
+    keeps_low_bits = True
 
     def lower(self, emit: Emitter, node: Apply, value: Reg) -> Reg:
         return ~value
@@ -77,12 +89,17 @@ class Invert(Operator):
 class Shift(Operator):
     """The count is taken modulo the width, which keeps inactive lanes defined. A separate check covers active ones."""
 
+    signature = Signature((INTEGER, INTEGER), INTEGER)
+    right_identity = 0
+
     def counts(self, node: Apply, count: Range) -> Range:
         return count if 0 <= count.low <= count.high < node.dtype.bits else Range(0, node.dtype.bits - 1)
 
 
 @register("shift_left")
 class ShiftLeft(Shift):
+    keeps_low_bits = True  # for counts below the narrower width, as with `ignores_width` below
+
     def lower(self, emit: Emitter, node: Apply, value: Reg, count: Reg) -> Reg:
         return value << (count & (node.dtype.bits - 1))
 
@@ -95,6 +112,8 @@ class ShiftLeft(Shift):
 
 @register("shift_right")
 class ShiftRight(Shift):
+    ignores_width = True
+
     def lower(self, emit: Emitter, node: Apply, value: Reg, count: Reg) -> Reg:
         return value >> (count & (node.dtype.bits - 1))
 

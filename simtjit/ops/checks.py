@@ -1,16 +1,20 @@
-"""Run-time checks. Each names the fault's `kind`, `message` and `advice` in its attributes."""
+"""Run-time checks."""
 
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Sequence
 
-from simtjit.dtypes import INT64
-from simtjit.ir.nodes import Apply
+from simtjit.execution.launch import Problem
+from simtjit.ir.builder import Builder
+from simtjit.ir.nodes import Apply, Value
+from simtjit.ir.operation import Effect
 from simtjit.ir.ramps import LANE_STEPS
-from simtjit.ir.ranges import MAX_EXTENT
-from simtjit.ops.arithmetic import Operator
+from simtjit.ir.ranges import MAX_EXTENT, TRUE, Range
+from simtjit.ir.signatures import OFFSET, VALUE, Signature
 from simtjit.ops.compare import lanes_below
-from simtjit.ops.registry import Effect, Lanes, Warp, register
+from simtjit.ops.registry import Lanes, Operator, Warp, register
+from simtjit.support.dtypes import BOOL, INT64, UINT64
 from simtjit.vector.code import Code
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Ramp, Reg, is_full
@@ -18,9 +22,29 @@ from simtjit.vector.reg import Ramp, Reg, is_full
 MAX_DETAILS = 6  # the values that one fault message can quote
 
 
+class Check(Operator):
+    Attrs, effect, chip_cycles = Problem, Effect.ACTS, 0
+    is_check = is_guard = True
+
+    def holds(self, builder: Builder, operands: Sequence[Value]) -> Value:
+        """Build the condition under which it passes."""
+        raise NotImplementedError
+
+    def always_holds(self, ranges: Sequence[Range]) -> bool:
+        raise NotImplementedError
+
+
 @register("require")
-class Require(Operator):
-    effect = Effect.ACTS
+class Require(Check):
+    """Check a condition. The other operands are details for the message."""
+
+    signature = Signature((BOOL,), rest=VALUE.any)
+
+    def holds(self, builder: Builder, operands: Sequence[Value]) -> Value:
+        return operands[0]
+
+    def always_holds(self, ranges: Sequence[Range]) -> bool:
+        return ranges[0] == TRUE
 
     def lower(self, emit: Emitter, node: Apply, holds: Reg, *details: Reg) -> None:
         emit.fault(node, (~holds).ballot() & emit.mask, *details)
@@ -30,10 +54,16 @@ class Require(Operator):
 
 
 @register("require_below")
-class RequireBelow(Operator):
+class RequireBelow(Check):
     """Check `0 <= number < limit`. The limit is an INT64 that is not negative; a pass may narrow the number."""
 
-    effect = Effect.ACTS
+    signature = Signature((OFFSET, INT64))
+
+    def holds(self, builder: Builder, operands: Sequence[Value]) -> Value:
+        return builder.apply("lt", BOOL, *(builder.convert(each, UINT64) for each in operands))
+
+    def always_holds(self, ranges: Sequence[Range]) -> bool:
+        return ranges[0].low >= 0 and ranges[0].high < ranges[1].low
 
     def lower(self, emit: Emitter, node: Apply, number: Reg, limit: Reg) -> None:
         if not isinstance(number, Ramp) or number.dtype is not INT64 or limit.lanes:

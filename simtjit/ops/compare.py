@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from simtjit.dtypes import UINT32, UINT64, WARP_SIZE
 from simtjit.ir.nodes import Apply
 from simtjit.ir.ramps import LANE_STEPS
 from simtjit.ir.ranges import EITHER, FALSE, TRUE, Range
+from simtjit.ir.signatures import SCALAR, VALUE, Signature
 from simtjit.ops import exact
-from simtjit.ops.arithmetic import Operator
-from simtjit.ops.registry import Lanes, Warp, register
+from simtjit.ops.registry import Lanes, Operator, Warp, register
+from simtjit.support.dtypes import BOOL, UINT32, UINT64, WARP_SIZE
 from simtjit.vector import floats
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Ramp, Reg
 
 
 class Comparison(Operator):
+    signature = Signature((SCALAR, SCALAR), BOOL)
+    ignores_width = True
     relation: ClassVar[str]
     function: ClassVar[np.ufunc]
 
@@ -60,16 +62,19 @@ def _are_apart(left: Range, right: Range) -> bool:
 
 
 class Ordering(Comparison):
+    class Attrs(NamedTuple):
+        never_wraps: bool = False  # no lane of the ramp among its operands does, active or not
+
     inclusive: ClassVar[bool]
 
     def lower(self, emit: Emitter, node: Apply, left: Reg, right: Reg) -> Reg:
-        below = _lanes_below_unwrapped if node.attrs.get("never_wraps") else lanes_below
+        below = _lanes_below_unwrapped if node.attrs.never_wraps else lanes_below
         if isinstance(left, Ramp) and _counts_lanes(left) and not right.lanes:
             return below(left.base, right, self.inclusive).as_lanes()
         if isinstance(right, Ramp) and _counts_lanes(right) and not left.lanes:
             return (~below(right.base, left, not self.inclusive)).as_lanes()
         ramp = left if left.lanes else right
-        if not node.attrs.get("never_wraps") or not isinstance(ramp, Ramp) or emit.code.is_cold:
+        if not node.attrs.never_wraps or not isinstance(ramp, Ramp) or emit.code.is_cold:
             return super().lower(emit, node, left, right)
         low, high = (
             end.compare(self.relation, right) if ramp is left else left.compare(self.relation, end)
@@ -118,6 +123,9 @@ def _lowest_lanes(count: Reg, inclusive: bool) -> Reg:
 
 @register("select")
 class Select(Operator):
+    signature = Signature((BOOL, VALUE, VALUE), VALUE)
+    keeps_low_bits = True
+
     def lower(self, emit: Emitter, node: Apply, condition: Reg, chosen: Reg, otherwise: Reg) -> Reg:
         return condition.select(chosen, otherwise)
 

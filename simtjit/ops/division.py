@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from simtjit.dtypes import FP64, INT32, UINT32, WARP_SIZE
-from simtjit.ir.nodes import Apply
+from simtjit.ir.nodes import Apply, known_integer
 from simtjit.ir.ranges import Range
-from simtjit.ops.arithmetic import Operator
+from simtjit.ir.signatures import NUMBER, Signature
 from simtjit.ops.integers import high_product
-from simtjit.ops.registry import Lanes, Warp, register
+from simtjit.ops.registry import IN_SOFTWARE, Lanes, Operator, Warp, register
+from simtjit.support.dtypes import FP64, INT32, UINT32, UINT64, WARP_SIZE
 from simtjit.vector import floats
 from simtjit.vector.code import Code, Pointer
 from simtjit.vector.emitter import Emitter
@@ -23,6 +23,8 @@ from simtjit.vector.reg import Reg
 class FlooredDivision(Operator):
     """Python's `divmod`. A separate check rules out an integer zero in active lanes; a float zero gives NaN."""
 
+    signature = Signature((NUMBER, NUMBER), NUMBER)
+    ignores_width = True
     cost = 30
     part: ClassVar[int]
 
@@ -47,9 +49,13 @@ class FlooredDivision(Operator):
         pairs = zip(left.tolist(), right.tolist(), strict=True)
         return np.array([node.dtype.wrap(divmod(a, b or 1)[self.part]) for a, b in pairs], node.dtype.numpy)
 
+    def cycles_on_chip(self, node: Apply) -> int:
+        return IN_SOFTWARE if known_integer(node.operands[1]) is None else 2
+
 
 @register("floor_divide")
 class FloorDivide(FlooredDivision):
+    right_identity = 1
     part = 0
 
     def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range | None:
@@ -68,6 +74,55 @@ class Modulo(FlooredDivision):
         if right.low < 0 or right.high == 0:
             return None
         return Range(0, right.high - 1 if left.low < 0 else min(left.high, right.high - 1))
+
+
+@register("reciprocal")
+class Reciprocal(Operator):
+    """The multiplier with which `quotient` divides by a UINT32, after Granlund and Montgomery. 0 counts as 1."""
+
+    class Attrs(NamedTuple):
+        dividend_bits: int  # 31 or 32
+
+    signature = Signature((UINT32,), UINT32)
+    cost = 20
+
+    def lower(self, emit: Emitter, node: Apply, divisor: Reg) -> Reg:
+        divisor = divisor.at_least(1)
+        wide, power = divisor.to(UINT64), 1 << _ceiling_log2(divisor).to(UINT64)
+        if node.attrs.dividend_bits == 31:
+            return (((power << 31) + (wide - 1)) / wide).to(UINT32)
+        return (((power - wide) << 32) / wide + 1).to(UINT32)
+
+
+@register("ceiling_log2")
+class CeilingLog2(Operator):
+    signature = Signature((UINT32,), UINT32)
+
+    def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range:
+        return Range(0, 32)
+
+    def lower(self, emit: Emitter, node: Apply, number: Reg) -> Reg:
+        return _ceiling_log2(number.at_least(1))
+
+
+@register("quotient")
+class Quotient(Operator):
+    """From a UINT32, and its divisor's `reciprocal` and `ceiling_log2`. The divisor has no more bits than it."""
+
+    Attrs, signature = Reciprocal.Attrs, Signature((UINT32,) * 3, UINT32)
+    cost = 4
+
+    def lower(self, emit: Emitter, node: Apply, dividend: Reg, multiplier: Reg, shift: Reg) -> Reg:
+        if node.attrs.dividend_bits == 31 and not dividend.lanes:
+            return ((dividend.to(UINT64) * multiplier.to(UINT64)) >> (shift + 31).to(UINT64)).to(UINT32)
+        if node.attrs.dividend_bits == 31:
+            return high_product(dividend + dividend, multiplier) >> (shift & 31)
+        high, first = high_product(dividend, multiplier), shift.at_most(1)
+        return (high + ((dividend - high) >> first)) >> (shift - first)
+
+
+def _ceiling_log2(positive: Reg) -> Reg:
+    return 32 - (positive - 1).intrinsic("ctlz", flag=False)
 
 
 def _integer_divmod(left: Reg, right: Reg) -> tuple[Reg, Reg]:

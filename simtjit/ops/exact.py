@@ -8,9 +8,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from simtjit.dtypes import BF16, DType
 from simtjit.ops.registry import Lanes
 from simtjit.semantics.values import RoundMode
+from simtjit.support.dtypes import BF16, DType
 
 
 def doubles(lanes: Lanes) -> Lanes:

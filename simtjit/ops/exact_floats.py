@@ -9,21 +9,21 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from simtjit.dtypes import BOOL, FLOATS, FP16, FP32, FP64, HALVES, INT32, INT64, DType
-from simtjit.errors import Refusal
 from simtjit.ir.nodes import Apply, constant
 from simtjit.ir.ranges import EITHER, Range
+from simtjit.ir.signatures import Signature
 from simtjit.ops import exact
-from simtjit.ops.arithmetic import Operator
 from simtjit.ops.division import fmod
 from simtjit.ops.function import Function
-from simtjit.ops.registry import OPS, Lanes, Warp, register
-from simtjit.semantics.site import Site
+from simtjit.ops.registry import IN_SOFTWARE, OPS, Lanes, Operator, Warp, register
+from simtjit.semantics.context import TypingContext
 from simtjit.semantics.values import RoundMode, Scalar, dtype_of
+from simtjit.support.dtypes import BOOL, FLOATS, FP16, FP32, FP64, HALVES, INT32, INT64, DType
+from simtjit.support.errors import Refusal
+from simtjit.support.vendor_errors import NotSupported
 from simtjit.vector import floats, rounding
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Reg
-from simtjit.vendor_errors import NotSupported
 
 
 class Exact(Function):
@@ -80,13 +80,13 @@ class Trunc(Integral):
 
 
 class Nearest(Integral):
-    def call(self, site: Site, value: Any, *, dtype: Any = None) -> Scalar:  # type: ignore[override]
-        rounded = super().call(site, value)
-        target = rounded.dtype if dtype is None else site.dtype(dtype)
+    def call(self, context: TypingContext, value: Any, *, dtype: Any = None) -> Scalar:  # type: ignore[override]
+        rounded = super().call(context, value)
+        target = rounded.dtype if dtype is None else context.dtype(dtype)
         if target is not rounded.dtype and (rounded.dtype, target) != (FP32, INT64):
             problem = f"`{self.name}` gives its operand's dtype, or int64 from float32; not {target}"
             raise Refusal(NotSupported, problem, "convert the result with `simt.cast`")
-        return Scalar.of(site.builder.convert(rounded.value, target))
+        return Scalar.of(context.builder.convert(rounded.value, target))
 
 
 @register("rint")
@@ -131,9 +131,9 @@ class FmaRelu(Function):
 
     dtypes, parameters, late = HALVES, ("lhs", "rhs", "addend"), True
 
-    def call(self, site: Site, lhs: Any, rhs: Any, addend: Any) -> Scalar:
-        fused = OPS["fma"].call(site, *map(Scalar.of, self.operands(site, lhs, rhs, addend)))
-        return site.apply("max_nan", fused.dtype, fused.value, constant(0, fused.dtype))
+    def call(self, context: TypingContext, lhs: Any, rhs: Any, addend: Any) -> Scalar:
+        fused = OPS["fma"].call(context, *map(Scalar.of, self.operands(context, lhs, rhs, addend)))
+        return context.apply("max_nan", fused.dtype, fused.value, constant(0, fused.dtype))
 
 
 def _extreme_or_nan(name: str) -> None:
@@ -146,7 +146,7 @@ def _extreme_or_nan(name: str) -> None:
         return np.where(a == b, np.where(np.signbit(a) == largest, b, a), (np.maximum if largest else np.minimum)(a, b))
 
     doc = f"Return the {'larger' if largest else 'smaller'} operand, or NaN if either is NaN. -0 is below +0."
-    _define(f"{name}_nan", doc, compute, function, dtypes=HALVES, parameters=PAIR)
+    _define(f"{name}_nan", doc, compute, function, dtypes=HALVES, parameters=TWO)
 
 
 def _remainder(x: Reg, y: Reg) -> Reg:
@@ -179,17 +179,26 @@ def _reference_logb(x: Lanes) -> Lanes:
     return np.floor(np.log2(np.abs(x)))
 
 
-PAIR = ("lhs", "rhs")
+TWO = ("lhs", "rhs")
 _extreme_or_nan("min")
 _extreme_or_nan("max")
-_define("fmod", "Return C's `fmod`, which has the sign of `lhs`.", fmod, np.fmod, parameters=PAIR, cost=300)
+_define(
+    "fmod",
+    "Return C's `fmod`, which has the sign of `lhs`.",
+    fmod,
+    np.fmod,
+    parameters=TWO,
+    cost=300,
+    chip_cycles=IN_SOFTWARE,
+)
 _define(
     "remainder",
     "Return the IEEE remainder, whose quotient is rounded to nearest even.",
     _remainder,
     np.vectorize(_ieee_remainder, [np.float64]),
-    parameters=PAIR,
+    parameters=TWO,
     cost=300,
+    chip_cycles=IN_SOFTWARE,
     late=True,
 )
 _define(
@@ -197,7 +206,7 @@ _define(
     "Return `lhs - rhs` if `lhs` is the larger, else +0.",
     lambda a, b: a.le(b).select(0.0, a - b),
     lambda a, b: np.where(a <= b, 0, a - b),
-    parameters=PAIR,
+    parameters=TWO,
     late=True,
 )
 _define(
@@ -251,7 +260,7 @@ def _unordered(name: str, relation: str, function: np.ufunc) -> None:
         lambda a, b: a.compare(relation, b) | floats.is_nan(a) | floats.is_nan(b),
         lambda a, b: function(a, b) | np.isnan(a) | np.isnan(b),
         dtypes=HALVES,
-        parameters=PAIR,
+        parameters=TWO,
         result=BOOL,
         late=True,
     )
@@ -281,13 +290,16 @@ class SignBit(Exact):
 class Ldexp(Function):
     """Return `value * 2**exponent`, where `exponent` is int32."""
 
+    signature = Signature((FP32, INT64), FP32)
     cost, dtypes, late = 10, (FP32,), True
     exponents: ClassVar[tuple[DType, ...]] = (INT32,)
 
-    def call(self, site: Site, value: Any, exponent: Any) -> Scalar:
-        (operand,) = self.operands(site, value)
+    def call(self, context: TypingContext, value: Any, exponent: Any) -> Scalar:
+        (operand,) = self.operands(context, value)
         exact_dtype = dtype_of(exponent) if dtype_of(exponent) in self.exponents else INT32
-        return site.apply(self.name, FP32, operand, site.integer(exponent, "`exponent`", exact_dtype, literal=False))
+        return context.apply(
+            self.name, FP32, operand, context.integer(exponent, "`exponent`", exact_dtype, literal=False)
+        )
 
     def lower(self, emit: Emitter, node: Apply, value: Reg, exponent: Reg) -> Reg:
         return (value.to(FP64) * ((exponent.at_least(-400).at_most(400) + 1023) << 52).view(FP64)).to(FP32)
@@ -307,7 +319,8 @@ class Scalbn(Ldexp):
 class QuotientBits(Operator):
     """What `remquo` gives of the quotient: its sign and low three bits."""
 
-    cost = 300
+    signature = Signature((FP32, FP32), INT32)
+    cost, chip_cycles = 300, IN_SOFTWARE
 
     def lower(self, emit: Emitter, node: Apply, x: Reg, y: Reg) -> Reg:
         size, step = abs(x).to(FP64), abs(y).to(FP64)

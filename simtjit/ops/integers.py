@@ -2,18 +2,33 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 
-from simtjit.dtypes import INT32, INT64, INTEGERS, INTEGERS_32, INTEGERS_64, UINT32, UINT64, WARP_SIZE, DType
-from simtjit.ir.nodes import Apply
+from simtjit.ir.builder import Builder
+from simtjit.ir.nodes import Apply, Constant, Value, constant
+from simtjit.ir.operation import Scope
 from simtjit.ir.ranges import Range
+from simtjit.ir.signatures import WIDE, Signature
 from simtjit.ops.function import Function
 from simtjit.ops.registry import Lanes, Visibility, Warp, register
-from simtjit.semantics.site import Site
+from simtjit.semantics.context import TypingContext
 from simtjit.semantics.values import Scalar
+from simtjit.support.dtypes import (
+    BOOL,
+    INT32,
+    INT64,
+    INTEGERS,
+    INTEGERS_32,
+    INTEGERS_64,
+    UINT32,
+    UINT64,
+    WARP_SIZE,
+    DType,
+)
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Reg
 
@@ -21,6 +36,15 @@ from simtjit.vector.reg import Reg
 class IntegerFunction(Function):
     cost = 6
     late = True
+
+    def operands(self, context: TypingContext, *items: Any) -> list[Value]:
+        """In relaxed code a literal takes the other operands' dtype if it fits, since the width changes the result."""
+        typed = [each for each in items if isinstance(each, Scalar)]
+        context.explicit.update(each.value for each in typed if isinstance(each.value, Constant))
+        dtype = functools.reduce(context.dialect.common, [each.dtype for each in typed] or [INT64])
+        if context.dialect.converts_implicitly and dtype in self.dtypes:
+            items = tuple(_narrowed(each, dtype) for each in items)
+        return super().operands(context, *items)
 
     def number(self, dtype: DType, *operands: int) -> int:
         """Return one lane's result, before it wraps. `dtype` is the first operand's."""
@@ -31,6 +55,10 @@ class IntegerFunction(Function):
         return np.array(
             [node.dtype.wrap(self.number(node.operands[0].dtype, *each)) for each in lanes], node.dtype.numpy
         )
+
+
+def _narrowed(item: Any, dtype: DType) -> Any:
+    return Scalar.of(constant(item, dtype)) if type(item) is int and dtype.lowest <= item <= dtype.highest else item
 
 
 def _binary_digits(number: int, dtype: DType) -> str:
@@ -120,6 +148,12 @@ class OfTwo(IntegerFunction):
 
 
 def high_product(lhs: Reg, rhs: Reg) -> Reg:
+    if lhs.dtype is UINT32 and (lanes := max(lhs.lanes, rhs.lanes)) and lhs.code.has("sse2"):
+        # x86 multiplies the even lanes of two vectors into 64 bits.
+        a, b = (each.spread(lanes).regrouped(UINT64) for each in (lhs, rhs))
+        a_odd, b_odd = (pairs >> 32 if each.lanes else pairs & UINT32.highest for pairs, each in ((a, lhs), (b, rhs)))
+        even, odd = ((a & UINT32.highest) * (b & UINT32.highest)).regrouped(UINT32), (a_odd * b_odd).regrouped(UINT32)
+        return even.pick((lanes + lane if lane & 1 else lane + 1 for lane in range(lanes)), odd)
     if lhs.dtype.bits == 32:
         return ((lhs.to(INT64) * rhs.to(INT64)) >> 32).to(lhs.dtype)
     (a_low, a_high), (b_low, b_high) = ((each & UINT32.highest, each >> 32) for each in (lhs, rhs))
@@ -129,8 +163,9 @@ def high_product(lhs: Reg, rhs: Reg) -> Reg:
 
 @register("mul_hi")
 class MultiplyHigh(OfTwo):
-    """Return the upper half of the double-width product."""
+    """Return the upper half of the double-width product. In relaxed code a literal takes the other operand's dtype."""
 
+    chip_cycles = 2
     dtypes, late = (*INTEGERS_32, *INTEGERS_64), False
 
     def lower(self, emit: Emitter, node: Apply, lhs: Reg, rhs: Reg) -> Reg:
@@ -157,10 +192,10 @@ class Multiply24(OfTwo):
 class MultiplyWide(OfTwo):
     """Return the exact product: int64 from int32, and uint64 from uint32."""
 
-    def call(self, site: Site, lhs: Any, rhs: Any) -> Scalar:
-        operands = self.operands(site, lhs, rhs)
+    def call(self, context: TypingContext, lhs: Any, rhs: Any) -> Scalar:
+        operands = self.operands(context, lhs, rhs)
         wide = INT64 if operands[0].dtype.signed else UINT64
-        return site.apply("multiply", wide, *(site.builder.convert(each, wide) for each in operands))
+        return context.apply("multiply", wide, *(context.builder.convert(each, wide) for each in operands))
 
 
 @register("hadd")
@@ -189,9 +224,11 @@ class RoundingHalvingAdd(OfTwo):
 class AbsoluteDifference(OfTwo):
     """Return `abs(lhs - rhs) + addend` modulo 2**32. `addend` and the result are uint32."""
 
-    def call(self, site: Site, lhs: Any, rhs: Any, addend: Any) -> Scalar:
-        operands, extra = self.operands(site, lhs, rhs), site.integer(addend, "`addend`", UINT32, literal=False)
-        return site.apply(self.name, UINT32, *operands, site.builder.convert(extra, UINT32))
+    signature = Signature((WIDE, WIDE, UINT32), UINT32)
+
+    def call(self, context: TypingContext, lhs: Any, rhs: Any, addend: Any) -> Scalar:
+        operands, extra = self.operands(context, lhs, rhs), context.integer(addend, "`addend`", UINT32, literal=False)
+        return context.apply(self.name, UINT32, *operands, context.builder.convert(extra, UINT32))
 
     def lower(self, emit: Emitter, node: Apply, lhs: Reg, rhs: Reg, addend: Reg) -> Reg:
         return (lhs.at_least(rhs) - lhs.at_most(rhs)).bits() + addend
@@ -204,6 +241,7 @@ class AbsoluteDifference(OfTwo):
 class NthSetBit(IntegerFunction):
     """The position of set bit number `n` of a UINT32, counted from 0; 31 if there are too few."""
 
+    signature = Signature((UINT32, UINT32), UINT32)
     cost, visibility = 40, Visibility.INTERNAL
 
     def lower(self, emit: Emitter, node: Apply, mask: Reg, n: Reg) -> Reg:
@@ -223,6 +261,7 @@ class NthSetBit(IntegerFunction):
 class CompressBits(IntegerFunction):
     """The bits of a UINT32 that `mask` selects, packed together from bit 0."""
 
+    signature = Signature((UINT32, UINT32), UINT32)
     cost, visibility = 150, Visibility.INTERNAL
 
     def lower(self, emit: Emitter, node: Apply, value: Reg, mask: Reg) -> Reg:
@@ -236,3 +275,21 @@ class CompressBits(IntegerFunction):
     def number(self, dtype: DType, *operands: int) -> int:
         value, mask = (_binary_digits(each, dtype) for each in operands)
         return int("0" + "".join(digit for digit, kept in zip(value, mask, strict=True) if kept == "1"), 2)
+
+
+@register("may_wrap")
+class MayWrap(IntegerFunction):
+    """Whether an INT64 counter that ends at `stop` may wrap."""
+
+    signature = Signature((INT64, INT64), BOOL)
+    is_guard, chip_cycles = True, 0
+    visibility = Visibility.INTERNAL
+
+    def expand(self, builder: Builder, node: Apply, operands: Sequence[Value], scope: Scope) -> Value:
+        stop, step = operands
+        highest = builder.binary("subtract", constant(INT64.highest, INT64), builder.binary("max", step, 0))
+        lowest = builder.binary("subtract", constant(INT64.lowest, INT64), builder.binary("min", step, 0))
+        return builder.binary("or", builder.compare("lt", highest, stop), builder.compare("lt", stop, lowest))
+
+    def number(self, dtype: DType, *operands: int) -> int:
+        return not INT64.lowest <= sum(operands) <= INT64.highest

@@ -9,21 +9,24 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from simtjit.dtypes import FLOATS, FP32, HALVES, DType
 from simtjit.ir.nodes import Apply
+from simtjit.ir.signatures import Signature
 from simtjit.ops import exact
 from simtjit.ops.function import Function
-from simtjit.ops.registry import Lanes, Warp, register
-from simtjit.vector import elementary, floats, trigonometry
+from simtjit.ops.registry import IN_SOFTWARE, Lanes, Warp, register
+from simtjit.support.dtypes import FLOATS, FP32, HALVES, DType
+from simtjit.vector import elementary, exponentials, floats, logarithms, trigonometry
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Reg
 
 LIGHT, MEDIUM, HEAVY = 8, 25, 80  # costs; a heavy function is a shared routine
+_IN_HARDWARE = ("exp", "exp2", "log", "log2", "sqrt", "rsqrt", "rcp")  # on the chip
 
 
 class Approximate(Function):
     """`compute` is vector code on FP32; `function` is the reference, on doubles."""
 
+    chip_cycles = IN_SOFTWARE
     compute: ClassVar[Callable[..., Reg]]
     function: ClassVar[Callable[..., Any]]
 
@@ -53,6 +56,7 @@ def _define(
         "function": function,
         "dtypes": dtypes,
         "cost": cost,
+        **({"chip_cycles": 4} if name in _IN_HARDWARE else {}),
         **others,
     }
     register(name)(type(name, (Approximate,), members))
@@ -82,14 +86,14 @@ _define("sqrt", "Return the correctly rounded square root; NaN below 0.", elemen
 _define("rsqrt", "Return `1 / sqrt(value)`, with both steps in float32.", elementary.rsqrt, _rsqrt, FLOATS, 2 * LIGHT)
 _define("rcp", "Return `1 / value`.", elementary.rcp, np.reciprocal, HALVES, LIGHT)
 
-_define("exp", "Return e to the power `value`.", elementary.exp, np.exp, FLOATS, MEDIUM)
-_define("exp2", "Return 2 to the power `value`.", elementary.exp2, np.exp2, FLOATS, MEDIUM)
-_define("exp10", "Return 10 to the power `value`.", elementary.exp10, lambda x: 10**x, FLOATS)
-_define("expm1", "Return `exp(value) - 1`, accurately near 0.", elementary.expm1, np.expm1)
-_define("log", "Return the natural logarithm; -inf at 0 and NaN below it.", elementary.log, np.log, FLOATS, MEDIUM)
-_define("log2", "Return the logarithm to base 2.", elementary.log2, np.log2, FLOATS, MEDIUM)
-_define("log10", "Return the logarithm to base 10.", elementary.log10, np.log10, FLOATS, MEDIUM)
-_define("log1p", "Return `log(1 + value)`, accurately near 0.", elementary.log1p, np.log1p)
+_define("exp", "Return e to the power `value`.", exponentials.exp, np.exp, FLOATS, MEDIUM)
+_define("exp2", "Return 2 to the power `value`.", exponentials.exp2, np.exp2, FLOATS, MEDIUM)
+_define("exp10", "Return 10 to the power `value`.", exponentials.exp10, lambda x: 10**x, FLOATS)
+_define("expm1", "Return `exp(value) - 1`, accurately near 0.", exponentials.expm1, np.expm1)
+_define("log", "Return the natural logarithm; -inf at 0 and NaN below it.", logarithms.log, np.log, FLOATS, MEDIUM)
+_define("log2", "Return the logarithm to base 2.", logarithms.log2, np.log2, FLOATS, MEDIUM)
+_define("log10", "Return the logarithm to base 10.", logarithms.log10, np.log10, FLOATS, MEDIUM)
+_define("log1p", "Return `log(1 + value)`, accurately near 0.", logarithms.log1p, np.log1p)
 _define("cbrt", "Return the cube root, with the sign of `value`.", elementary.cbrt, np.cbrt)
 _define("rcbrt", "Return `1 / cbrt(value)`.", elementary.rcbrt, lambda x: 1 / np.cbrt(x))
 _define(
@@ -113,16 +117,17 @@ _define("acos", "Return the arc cosine; NaN outside -1 to 1.", trigonometry.acos
 _define("atan", "Return the arc tangent.", trigonometry.atan, np.arctan)
 _define("atan2", "Return the angle of the point `(x, y)`.", trigonometry.atan2, np.arctan2, parameters=("y", "x"))
 
-_define("sinh", "Return the hyperbolic sine.", elementary.sinh, np.sinh)
-_define("cosh", "Return the hyperbolic cosine.", elementary.cosh, np.cosh)
-_define("tanh", "Return the hyperbolic tangent.", elementary.tanh, np.tanh, FLOATS, 2 * MEDIUM)
-_define("asinh", "Return the inverse hyperbolic sine.", elementary.asinh, np.arcsinh)
-_define("acosh", "Return the inverse hyperbolic cosine; NaN below 1.", elementary.acosh, np.arccosh)
-_define("atanh", "Return the inverse hyperbolic tangent; NaN outside -1 to 1.", elementary.atanh, np.arctanh)
+_define("sinh", "Return the hyperbolic sine.", exponentials.sinh, np.sinh)
+_define("cosh", "Return the hyperbolic cosine.", exponentials.cosh, np.cosh)
+_define("tanh", "Return the hyperbolic tangent.", exponentials.tanh, np.tanh, FLOATS, 2 * MEDIUM)
+_define("asinh", "Return the inverse hyperbolic sine.", logarithms.asinh, np.arcsinh)
+_define("acosh", "Return the inverse hyperbolic cosine; NaN below 1.", logarithms.acosh, np.arccosh)
+_define("atanh", "Return the inverse hyperbolic tangent; NaN outside -1 to 1.", logarithms.atanh, np.arctanh)
 
 for _name, _parameters in (("hypot", ("lhs", "rhs")), ("norm3d", tuple("xyz")), ("norm4d", tuple("xyzw"))):
     _shared: dict[str, Any] = {"cost": MEDIUM, "parameters": _parameters, "late": True}
     _doc = "Return the Euclidean length, with no overflow on the way. Any infinite operand gives +inf."
+    _shared["signature"] = Signature((FP32, FP32), FP32, rest=FP32)  # `asc.normf` passes a whole array
     _define(_name, _doc, elementary.length, _length, **_shared)
     _define(
         f"r{_name}", f"Return `1 / {_name}(...)`.", elementary.reciprocal_length, lambda *x: 1 / _length(*x), **_shared

@@ -1,24 +1,26 @@
-"""What the sanitizer, the profiler and the debugger need in the IR. Ordinary compilation drops or never sees these."""
+"""What the sanitizer, the profiler and the debugger need in the IR. Other launches drop or never see these."""
 
 from __future__ import annotations
 
 import ctypes
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 
-from simtjit.dtypes import INT64, WARP_SIZE
-from simtjit.ir.nodes import Apply
+from simtjit.ir.nodes import Apply, Memory, Value
+from simtjit.ir.operation import Access, Effect
 from simtjit.ir.ramps import LANE_STEPS
-from simtjit.ops.arithmetic import Operator
-from simtjit.ops.registry import Effect, Lanes, Warp, register
+from simtjit.ir.signatures import VALUE, Signature
+from simtjit.ops.registry import Lanes, Operator, Warp, register
+from simtjit.support.dtypes import INT64, WARP_SIZE
 from simtjit.vector.code import POINTER, WORD, Pointer
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Ramp, Reg
 
 # The words of an event: a header, two vectors, and scalars. An observer may answer in the second vector.
-SITE, BLOCK, WARP, MASK, STEP = range(5)
+PROBE, BLOCK, WARP, MASK, STEP = range(5)
 FIRST_VECTOR, SECOND_VECTOR, SCALARS = 8, 8 + WARP_SIZE, 8 + 2 * WARP_SIZE
 EVENT_WORDS = SCALARS + 12
 LISTED = -1  # as `STEP`: the first vector is written out. Otherwise only lane 0 is, and the others follow by that step
@@ -31,63 +33,92 @@ _FROM_PYTHON = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 3)
 class Mark(Operator):
     """It does nothing, and nothing depends on it."""
 
-    effect, cost = Effect.OBSERVES, 0
+    signature = Signature(rest=VALUE.any)
+    effect, cost, chip_cycles = Effect.OBSERVES, 0, 0
 
     def reference(self, warp: Warp, node: Apply, *operands: Lanes) -> None:
         pass
 
 
+class Suspicion(NamedTuple):
+    suspicion: str  # the kind of finding
+    array: str | None = None
+    axis: int = 0
+
+
 @register("suspect")
 class Suspect(Mark):
-    """Unless `0 <= number < limit`, the code runs here but may not on the chip. `suspicion` says why."""
+    """Unless `0 <= number < limit`, the code runs here but may not on the chip."""
+
+    signature, Attrs = Signature((INT64, INT64)), Suspicion
 
 
 @register("statement")
 class StatementMark(Mark):
-    """A statement of the source starts here. `variables` has what names hold; the operands are the values in that."""
+    """A statement of the source starts here."""
+
+    class Attrs(NamedTuple):
+        variables: dict[str, Any]  # what names hold
+        values: tuple[Value, ...]  # those in `variables`, as the front end made them; the operands are what they became
 
 
 @register("breakpoint")
 class Breakpoint(Mark):
     """Stop in the debugger, if this is the chosen `block` and `warp`."""
 
+    class Attrs(NamedTuple):
+        block: int | None
+        warp: int | None
+
 
 @register("address")
 class Address(Operator):
     """Where element 0 of the memory `of` is."""
 
+    class Attrs(NamedTuple):
+        of: Memory
+
+    signature = Signature((), INT64)
     effect = Effect.OBSERVES
 
     def lower(self, emit: Emitter, node: Apply) -> Reg:
-        return Reg(emit.code, emit.code.builder.ptrtoint(emit.address(node.attrs["of"]).value, WORD), INT64)
+        return Reg(emit.code, emit.code.builder.ptrtoint(emit.address(node.attrs.of).value, WORD), INT64)
 
     def reference(self, warp: Warp, node: Apply) -> Lanes:
-        elements, places = warp.locate(node.attrs["of"], np.zeros(WARP_SIZE, np.int64))
+        elements, places = warp.locate(node.attrs.of, np.zeros(WARP_SIZE, np.int64))
         return places * elements.itemsize + elements.ctypes.data
+
+    def accesses(self, node: Apply) -> Sequence[Access]:
+        return (Access(node.attrs.of, None, reads=False, writes=False),)
 
 
 @register("observe")
 class Observe(Operator):
-    """Tell a compiled observer of an event at `site`.
+    """Tell a compiled observer of an event at `probe`.
 
     The operands, all INT64, are the address of its state, whose first word is its own address; `vectors` vectors; and
     uniform values. The result is the observer's answer, or zeros if it returns 0.
     """
 
+    class Attrs(NamedTuple):
+        probe: int
+        vectors: int
+
+    signature = Signature((INT64,), INT64, rest=INT64)
     effect, cost = Effect.ACTS, 200
 
     def is_uniform(self, node: Apply, uniform: Sequence[bool]) -> bool:
         return False
 
     def lower(self, emit: Emitter, node: Apply, state: Reg, *operands: Reg) -> Reg | None:
-        code, count = emit.code, node.attrs["vectors"]
+        code, count = emit.code, node.attrs.vectors
         event = code.buffer(-1, INT64, EVENT_WORDS)
         vectors, step = list(operands[:count]), LISTED
         if vectors and not vectors[0].lanes:
             step = 0
         elif vectors and isinstance(vectors[0], Ramp) and vectors[0].known_steps() == LANE_STEPS:
             vectors[0], step = vectors[0].base, 1
-        header = [code.constant(node.attrs["site"], INT64), emit.geometry("block"), emit.geometry("warp"), emit.mask]
+        header = [code.constant(node.attrs.probe, INT64), emit.geometry("block"), emit.geometry("warp"), emit.mask]
         for place, word in enumerate([*header, code.constant(step, INT64)]):
             (event + place).store(word.to(INT64))
         for place, vector in zip((FIRST_VECTOR, SECOND_VECTOR), vectors, strict=False):
@@ -105,9 +136,9 @@ class Observe(Operator):
         )
 
     def reference(self, warp: Warp, node: Apply, state: Lanes, *operands: Lanes) -> Lanes:
-        count, event = node.attrs["vectors"], np.zeros(EVENT_WORDS, np.int64)
+        count, event = node.attrs.vectors, np.zeros(EVENT_WORDS, np.int64)
         mask = np.packbits(warp.active, bitorder="little").view("<u4")[0]
-        event[: STEP + 1] = node.attrs["site"], warp.geometry("block"), warp.geometry("warp"), mask, LISTED
+        event[: STEP + 1] = node.attrs.probe, warp.geometry("block"), warp.geometry("warp"), mask, LISTED
         event[FIRST_VECTOR : FIRST_VECTOR + count * WARP_SIZE] = np.ravel(operands[:count])
         event[SCALARS : SCALARS + len(operands) - count] = [each[warp.active.argmax()] for each in operands[count:]]
         observer = _FROM_PYTHON(ctypes.c_int64.from_address(int(state[0])).value)

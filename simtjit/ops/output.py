@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+from typing import Any, NamedTuple
+
 from simtjit.ir.nodes import Apply
-from simtjit.ops.arithmetic import Operator
-from simtjit.ops.registry import Effect, Lanes, Warp, register
+from simtjit.ir.operation import Effect
+from simtjit.ir.signatures import VALUE, Signature
+from simtjit.ops.registry import Lanes, Operator, Warp, register
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Reg
 
 
 @register("print")
 class Print(Operator):
-    """Print once for each active lane. `pieces` holds text, and a `Field` for each operand."""
+    """Print once for each active lane."""
 
+    class Attrs(NamedTuple):
+        pieces: tuple[Any, ...]  # text, and a `Placeholder` for each operand
+
+    signature = Signature(rest=VALUE.any)
+    prints = True
     effect = Effect.ACTS
     cost = 100
 

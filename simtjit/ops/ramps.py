@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from simtjit.ir.nodes import Apply
+from simtjit.ir.operation import Effect
 from simtjit.ir.ramps import reach
 from simtjit.ir.ranges import Range
-from simtjit.ops.arithmetic import Operator
-from simtjit.ops.registry import register
+from simtjit.ir.signatures import INTEGER, WIDE, Signature
+from simtjit.ops.registry import Operator, register
+from simtjit.support.dtypes import BOOL, INT32
 from simtjit.vector.emitter import Emitter
-from simtjit.vector.reg import Ramp, Reg
+from simtjit.vector.reg import Ramp, Reg, Stairs
 
 
 @register("ramp")
 class RampOp(Operator):
     """From a uniform base and five uniform steps."""
+
+    signature = Signature((WIDE,) * 6, WIDE)
+    is_lazy = True
 
     def is_uniform(self, node: Apply, uniform: Sequence[bool]) -> bool:
         return False
@@ -29,10 +34,34 @@ class RampOp(Operator):
     def lower(self, emit: Emitter, node: Apply, base: Reg, *steps: Reg) -> Reg:
         return Ramp(base, steps)
 
+    def needs_threads(self, node: Apply) -> bool:
+        return True
+
+
+@register("stairs")
+class StairsOp(Operator):
+    """From lane 0's column, the first row's start, and how much higher the later rows' are: see `Stairs`."""
+
+    class Attrs(NamedTuple):
+        width: int
+
+    signature = Signature((INT32, INT32), INT32, rest=INT32)
+    is_lazy = True
+
+    def is_uniform(self, node: Apply, uniform: Sequence[bool]) -> bool:
+        return False
+
+    def lower(self, emit: Emitter, node: Apply, column: Reg, start: Reg, *rises: Reg) -> Reg:
+        return Stairs(column, [start, *(start + each for each in rises)], node.attrs.width)
+
+    def needs_threads(self, node: Apply) -> bool:
+        return True
+
 
 class LaneBound(Operator):
     """A bound on every active lane's value. It is the end of the dtype's range unless the value is plainly a ramp."""
 
+    signature = Signature((INTEGER,), INTEGER)
     end: ClassVar[int]
 
     def is_uniform(self, node: Apply, uniform: Sequence[bool]) -> bool:
@@ -45,6 +74,9 @@ class LaneBound(Operator):
             return loosest if value.lanes else value
         ends = value.ends()
         return ends[0].le(ends[1]).select(ends[self.end], loosest)
+
+    def needs_threads(self, node: Apply) -> bool:
+        return True
 
 
 @register("lowest_lane_value")
@@ -61,13 +93,21 @@ class HighestLaneValue(LaneBound):
 class Distance(Operator):
     """`value - low` in a wider dtype. Only code in which no lane of `value` wraps may use the result."""
 
+    signature = Signature((INTEGER, INTEGER), WIDE)
+
     def lower(self, emit: Emitter, node: Apply, value: Reg, low: Reg) -> Reg:
         return (value - low).bits().to(node.dtype)
 
 
 @register("expect")
 class Expect(Operator):
-    """A condition that is usually true."""
+    """Whether a condition holds in all active lanes, as it usually does. So a branch on it never parts a warp."""
+
+    signature = Signature((BOOL,), BOOL)
+    effect = Effect.OBSERVES
+
+    def is_uniform(self, node: Apply, uniform: Sequence[bool]) -> bool:
+        return True
 
     def lower(self, emit: Emitter, node: Apply, condition: Reg) -> Reg:
-        return condition
+        return (~condition.ballot() & emit.mask).eq(0) if condition.lanes else condition

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from simtjit.dtypes import FLOATS, FP32, INT32, INTEGERS_32, INTEGERS_64, PAIRS, UINT32, WARP_SIZE, DType
-from simtjit.errors import Refusal
 from simtjit.ir.nodes import Apply, Value, known_integer
+from simtjit.ir.operation import Effect
+from simtjit.ir.signatures import SCALAR, VALUE, Signature
 from simtjit.ops import exact
-from simtjit.ops.registry import OPS, Effect, Lanes, Op, Visibility, Warp, register
-from simtjit.semantics.site import Site
+from simtjit.ops.registry import OPS, Lanes, Op, Visibility, Warp, register
+from simtjit.semantics.context import TypingContext
 from simtjit.semantics.values import Scalar, dtype_of, is_literal
+from simtjit.support.dtypes import FLOATS, FP32, INT32, INTEGERS_32, INTEGERS_64, PAIRS, UINT32, WARP_SIZE, DType
+from simtjit.support.errors import Refusal
+from simtjit.support.vendor_errors import InvalidArgument, OutOfRange
 from simtjit.vector import floats
 from simtjit.vector.code import Code, Pointer
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.permute import permute
 from simtjit.vector.reg import Reg, is_full
-from simtjit.vendor_errors import InvalidArgument, OutOfRange
 
 SHUFFLED = (*INTEGERS_32, *INTEGERS_64, *FLOATS)
 WIDTHS = (1, 2, 4, 8, 16, 32)
@@ -33,6 +35,8 @@ def with_inactive_lanes(emit: Emitter, value: Reg, filler: Reg) -> Reg:
 
 
 class Shuffle(Op):
+    signature = Signature((VALUE, INT32, INT32), VALUE)
+    is_shuffle, chip_cycles = True, 8
     effect = Effect.OBSERVES
     cost, dtypes = 4, SHUFFLED
     control_dtype: ClassVar[DType]
@@ -44,12 +48,12 @@ class Shuffle(Op):
     def reference_source(self, lane: Lanes, control: Lanes, width: Lanes) -> Lanes:
         raise NotImplementedError
 
-    def _shuffle(self, site: Site, value: Any, control: Any, role: str, width: Any) -> Scalar:
-        (operand,) = site.operands(self.name, PAIRS if dtype_of(value) in PAIRS else self.dtypes, value)
-        lane_operand = site.builder.convert(site.integer(control, f"`{role}`", self.control_dtype), INT32)
+    def _shuffle(self, context: TypingContext, value: Any, control: Any, role: str, width: Any) -> Scalar:
+        (operand,) = context.operands(self.name, PAIRS if dtype_of(value) in PAIRS else self.dtypes, value)
+        lane_operand = context.builder.convert(context.integer(control, f"`{role}`", self.control_dtype), INT32)
         if is_literal(control) and not 0 <= control < WARP_SIZE:
             raise Refusal(OutOfRange, f"`{role}` must be from 0 to 31, not {control}", "a warp has 32 lanes")
-        return site.apply(self.name, operand.dtype, operand, lane_operand, _checked_width(site, width))
+        return context.apply(self.name, operand.dtype, operand, lane_operand, _checked_width(context, width))
 
     def is_uniform(self, node: Apply, uniform: Sequence[bool]) -> bool:
         return False
@@ -68,20 +72,23 @@ class Shuffle(Op):
         sources = self.sources(warp, control, width)
         return exact.where(warp.active[sources], value[sources], exact.filled(node.dtype.poison, node.dtype, WARP_SIZE))
 
+    def needs_threads(self, node: Apply) -> bool:
+        return True
 
-def _checked_width(site: Site, width: Any) -> Value:
-    number = site.integer(width, "`width`", INT32)
+
+def _checked_width(context: TypingContext, width: Any) -> Value:
+    number = context.integer(width, "`width`", INT32)
     if not is_literal(width):
-        require_valid_width(site, number)
+        require_valid_width(context, number)
     elif width not in WIDTHS:
         raise Refusal(InvalidArgument, _BAD_WIDTH.format(width), "use a power of two")
-    return site.builder.convert(number, INT32)
+    return context.builder.convert(number, INT32)
 
 
-def require_valid_width(site: Site, width: Value) -> None:
-    builder = site.builder
+def require_valid_width(context: TypingContext, width: Value) -> None:
+    builder = context.builder
     stray_bits = builder.binary("and", builder.binary("subtract", width, 1), builder.binary("or", width, -WARP_SIZE))
-    site.require(builder.compare("eq", stray_bits, 0), "bad-shuffle-width", _BAD_WIDTH, "use a power of two", width)
+    context.require(builder.compare("eq", stray_bits, 0), "bad-shuffle-width", _BAD_WIDTH, "use a power of two", width)
 
 
 def _unless_negative(test: Any, value: Any) -> Any:
@@ -94,8 +101,8 @@ class ShuffleIndexed(Shuffle):
 
     control_dtype = INT32
 
-    def call(self, site: Site, value: Any, src_lane: Any, width: Any = WARP_SIZE) -> Scalar:
-        return self._shuffle(site, value, src_lane, "src_lane", width)
+    def call(self, context: TypingContext, value: Any, src_lane: Any, width: Any = WARP_SIZE) -> Scalar:
+        return self._shuffle(context, value, src_lane, "src_lane", width)
 
     def is_uniform(self, node: Apply, uniform: Sequence[bool]) -> bool:
         return uniform[1] and known_integer(node.operands[2]) == WARP_SIZE
@@ -116,8 +123,8 @@ class ShuffleIndexed(Shuffle):
 class ShuffleRelative(Shuffle):
     control_dtype = UINT32
 
-    def call(self, site: Site, value: Any, delta: Any, width: Any = WARP_SIZE) -> Scalar:
-        return self._shuffle(site, value, delta, "delta", width)
+    def call(self, context: TypingContext, value: Any, delta: Any, width: Any = WARP_SIZE) -> Scalar:
+        return self._shuffle(context, value, delta, "delta", width)
 
 
 @register("warp_shfl_up")
@@ -148,9 +155,14 @@ class ShuffleXor(Shuffle):
 
     control_dtype = INT32
 
-    def call(self, site: Site, value: Any, lane_mask: Any, width: Any = WARP_SIZE) -> Scalar:
-        result = self._shuffle(site, value, lane_mask, "lane_mask", width)
-        if site.strict and is_literal(lane_mask) and is_literal(width) and lane_mask >= width:
+    def call(self, context: TypingContext, value: Any, lane_mask: Any, width: Any = WARP_SIZE) -> Scalar:
+        result = self._shuffle(context, value, lane_mask, "lane_mask", width)
+        if (
+            not context.dialect.extends_operations
+            and is_literal(lane_mask)
+            and is_literal(width)
+            and lane_mask >= width
+        ):
             raise Refusal(OutOfRange, f"`lane_mask` must be below the width {width}, not {lane_mask}")
         return result
 
@@ -165,17 +177,22 @@ class ShuffleXor(Shuffle):
 class Butterfly(Op):
     """For each of `masks` in turn, combine the value with that of the lane `lane_id() ^ mask`."""
 
+    class Attrs(NamedTuple):
+        combiner: str
+        masks: tuple[int, ...]
+
+    signature = Signature((SCALAR,), SCALAR)
     visibility, effect, cost = Visibility.INTERNAL, Effect.OBSERVES, 15
 
     def is_uniform(self, node: Apply, uniform: Sequence[bool]) -> bool:
         return False
 
     def lower(self, emit: Emitter, node: Apply, value: Reg) -> Reg:
-        code, combiner, masks = emit.code, node.attrs["combiner"], node.attrs["masks"]
+        code, combiner, masks = emit.code, node.attrs.combiner, node.attrs.masks
 
         def every_lane() -> Reg:
             kept = [lane for lane in range(WARP_SIZE) if not lane & sum(masks)]
-            distinct = fold(combiner, value.spread(), masks, node.attrs.get("is_repeated", False))
+            distinct = fold(combiner, value.spread(), masks)
             return distinct.pick(kept.index(lane & ~sum(masks)) for lane in range(WARP_SIZE))
 
         def some_lanes() -> Reg:
@@ -185,15 +202,16 @@ class Butterfly(Op):
 
         return code.choose_fast(is_full(emit.mask), every_lane, some_lanes)
 
+    def needs_threads(self, node: Apply) -> bool:
+        return True
+
 
 def _combined(combiner: str, left: Reg, right: Reg) -> Reg:
     return OPS[combiner].lower(None, None, left, right)
 
 
-def fold(combiner: str, value: Reg, masks: Sequence[int], is_repeated: bool = False) -> Reg:
+def fold(combiner: str, value: Reg, masks: Sequence[int]) -> Reg:
     """For each mask in turn, combine the lanes that differ in that bit, and keep the lower of each pair."""
-    if is_repeated and not value.code.is_cold:
-        return _unless_repeated(lambda new: fold(combiner, new, masks), value, WARP_SIZE >> len(masks))
 
     def tree(combine: Callable[[Reg, Reg], Reg]) -> Reg:
         distinct, lanes = value, list(range(WARP_SIZE))
@@ -210,16 +228,6 @@ def fold(combiner: str, value: Reg, masks: Sequence[int], is_repeated: bool = Fa
     hasty = tree(Reg.at_least if combiner == "max" else Reg.at_most)
     is_right = floats.has_no_nan(value) & ~hasty.eq(0.0).any()
     return value.code.choose(is_right, lambda: hasty, lambda: tree(exact), likely=True)
-
-
-def _unless_repeated(compute: Callable[[Reg], Reg], value: Reg, lanes: int) -> Reg:
-    """Return `compute(value)`, or its last result if `value` has the same bits. Zero bits must give zero bits."""
-    code = value.code
-    key, result = code.zeroed_cell(value.bits().dtype, value.lanes), code.zeroed_cell(value.dtype, lanes)
-    with code.when(value.bits().ne(key.get()).any(), likely=False):
-        key.set(value.bits())
-        result.set(compute(value))
-    return result.get()
 
 
 def _butterfly(code: Code, combiner: str, lanes: Pointer, active: Reg, *masks: int) -> None:

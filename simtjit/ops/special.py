@@ -13,17 +13,18 @@ from typing import Any, ClassVar
 import numpy as np
 from llvmlite import ir
 
-from simtjit.dtypes import FP32, FP64, INT32
-from simtjit.errors import Refusal
 from simtjit.ir.nodes import Apply
+from simtjit.ir.signatures import Signature
 from simtjit.ops import exact
 from simtjit.ops.function import Function
-from simtjit.ops.registry import Lanes, Warp, register
-from simtjit.semantics.site import Site
+from simtjit.ops.registry import IN_SOFTWARE, Lanes, Warp, register
+from simtjit.semantics.context import TypingContext
 from simtjit.semantics.values import Scalar
+from simtjit.support.dtypes import FP32, FP64, INT32
+from simtjit.support.errors import Refusal
+from simtjit.support.vendor_errors import NotSupported
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Reg
-from simtjit.vendor_errors import NotSupported
 
 INF = math.inf
 SYMBOL_PREFIX = "scipy."
@@ -49,27 +50,29 @@ def address_of_special(symbol: str) -> int:
 
 
 class Special(Function):
-    cost = 3000
+    cost, chip_cycles = 3000, IN_SOFTWARE
     dtypes = (FP32,)
     late = True
     scipy_name: ClassVar[str]
     limits: ClassVar[dict[float, float]]  # results at infinity, where SciPy's are not the chip's
 
-    def signature(self) -> inspect.Signature:
+    def call_signature(self) -> inspect.Signature:
         return inspect.Signature(
             [inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in self.parameters]
         )
 
-    def call(self, site: Site, *items: Any) -> Scalar:
+    def call(self, context: TypingContext, *items: Any) -> Scalar:
         *order, value = items
-        orders = [site.builder.convert(site.integer(each, "`order`", INT32, literal=False), INT32) for each in order]
-        operands = self.operands(site, value)
+        orders = [
+            context.builder.convert(context.integer(each, "`order`", INT32, literal=False), INT32) for each in order
+        ]
+        operands = self.operands(context, value)
         try:
             _address(self.scipy_name, len(items))
         except ImportError as error:
             advice = "install SciPy, which is simtjit's optional extra `special`: `pip install 'scipy>=1.15'`"
             raise Refusal(NotSupported, f"`{self.name}` needs SciPy ({error})", advice) from None
-        return site.apply(self.name, FP32, *orders, *operands)
+        return context.apply(self.name, FP32, *orders, *operands)
 
     def lower(self, emit: Emitter, node: Apply, *operands: Reg) -> Reg:
         code, symbol, value = emit.code, f"{SYMBOL_PREFIX}{self.scipy_name}.{len(operands)}", operands[-1]
@@ -105,6 +108,7 @@ def _define(name: str, scipy_name: str, doc: str, limits: dict[float, float] | N
 
 
 _FADES = {INF: 0.0, -INF: 0.0}
+_WITH_ORDER: dict[str, Any] = {"parameters": ("order", "value"), "signature": Signature((INT32, FP32), FP32)}
 _OF_ORDER = "of any order from 0; the chip goes up to 128."
 
 _define("erfcx", "erfcx", "Return `exp(value**2) * erfc(value)`.")
@@ -115,11 +119,9 @@ _define("tgamma", "gamma", "Return the gamma function.", {-INF: math.nan})
 _define("lgamma", "gammaln", "Return the logarithm of the gamma function's magnitude.", {-INF: INF})
 _define("j0", "j0", "Return the Bessel function of the first kind, of order 0.", _FADES)
 _define("j1", "j1", "Return the Bessel function of the first kind, of order 1.", _FADES)
-_define("jn", "jv", f"Return the Bessel function of the first kind, {_OF_ORDER}", _FADES, parameters=("order", "value"))
+_define("jn", "jv", f"Return the Bessel function of the first kind, {_OF_ORDER}", _FADES, **_WITH_ORDER)
 _define("y0", "y0", "Return the Bessel function of the second kind, of order 0.", {INF: 0.0})
 _define("y1", "y1", "Return the Bessel function of the second kind, of order 1.", {INF: 0.0})
-_define(
-    "yn", "yn", f"Return the Bessel function of the second kind, {_OF_ORDER}", {INF: 0.0}, parameters=("order", "value")
-)
+_define("yn", "yn", f"Return the Bessel function of the second kind, {_OF_ORDER}", {INF: 0.0}, **_WITH_ORDER)
 _define("cyl_bessel_i0", "i0", "Return the modified Bessel function of order 0.", {INF: INF, -INF: INF})
 _define("cyl_bessel_i1", "i1", "Return the modified Bessel function of order 1.", {INF: INF, -INF: -INF})

@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from simtjit.dtypes import INT32, INT64, UINT32, WARP_SIZE, DType
+from simtjit.execution.launch import GRID_FACTS
 from simtjit.ir.builder import Builder
 from simtjit.ir.nodes import Apply, Value, constant
+from simtjit.ir.operation import Scope
 from simtjit.ir.ranges import Range
-from simtjit.ops.arithmetic import Operator
-from simtjit.ops.registry import Lanes, Op, Scope, Visibility, Warp, register
-from simtjit.semantics.site import Site
+from simtjit.ir.signatures import WIDE, Signature
+from simtjit.ops.registry import Lanes, Op, Operator, Visibility, Warp, register
+from simtjit.semantics.context import TypingContext
 from simtjit.semantics.values import Dim3, Scalar
+from simtjit.support.dtypes import INT32, INT64, UINT32, WARP_SIZE, DType
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Reg
 
 AXES = "xyz"
 MAX_THREADS = 2048
+_FACTS = frozenset({*GRID_FACTS, "block", "warp", *(f"block_idx.{axis}" for axis in AXES)})
 
 
 def _all_lanes(number: int, dtype: DType) -> Lanes:
@@ -34,49 +37,69 @@ def _linear_threads(warp: Warp) -> Lanes:
 def fact(builder: Builder, scope: Scope, name: str) -> Value:
     """Return a geometry fact as INT64, with all that is known of its range and of its low bits."""
     family, _, axis = name.partition(".")
-    shape = scope.team.shape if scope.team else None
-    most = math.prod(shape) if shape else scope.team.max_threads if scope.team else 1
+    shape = scope.threads.shape if scope.threads else None
+    most = math.prod(shape) if shape else scope.threads.max_threads if scope.threads else 1
     if shape and family in ("block_dim", "block_size"):
         return constant(shape[AXES.index(axis)] if axis else most, INT64)
-    blocks = scope.max_blocks
+    blocks = scope.known.get("blocks", Range(1, scope.max_blocks))
+    along = scope.known.get(f"grid_dim.{axis}", Range(1, min(blocks.high, UINT32.highest)))
     bounds = {
-        "block": Range(0, blocks - 1),
-        "block_idx": Range(0, min(blocks - 1, UINT32.highest)),
-        "grid_dim": Range(1, min(blocks, UINT32.highest)),
-        "warp": Range(0, (most - 1) // WARP_SIZE),
-        "threads": Range(1, blocks * most),
-        "blocks": Range(1, blocks),
+        "block": Range(0, blocks.high - 1),
+        "block_idx": Range(0, along.high - 1),
+        "grid_dim": along,
+        "warp": Range(0, ((scope.threads.lanes if scope.threads else 1) - 1) // WARP_SIZE),
+        "threads": scope.known.get("threads", Range(1, blocks.high * most)),
+        "blocks": blocks,
     }.get(family, Range(1, most))
-    if scope.team and scope.team.has_whole_warps and name in ("block_dim.x", "block_size", "threads"):
+    threads = scope.threads
+    is_round = name in ("block_dim.x", "block_size") or (name == "threads" and threads and threads.is_ragged is False)
+    if threads is not None and threads.has_whole_rows and is_round:
         return builder.apply("geometry", INT64, name=name, range=bounds, multiple=WARP_SIZE)
     return builder.apply("geometry", INT64, name=name, range=bounds)
 
 
-def depends_on_warp(node: Apply) -> bool:
-    """Say whether a query that remains after expansion gives each of a block's warps another answer."""
-    return node.op in ("thread_idx", "first_thread_idx") or node.attrs.get("name") == "warp"
+class AxisAttrs(NamedTuple):
+    axis: int
+    range: Range | None = None
+    multiple: int = 1
 
 
 @register("geometry")
 class Geometry(Operator):
-    """The fact `name`: one of those that `fact` bounds. "block" and "warp" are linear numbers."""
+    """The fact `name`. "block" and "warp" are linear numbers."""
+
+    class Attrs(NamedTuple):
+        name: str
+        range: Range | None = None
+        multiple: int = 1
+
+    signature = Signature((), WIDE)
+
+    def admits(self, attrs: Any) -> bool:
+        return super().admits(attrs) and attrs.name in _FACTS
 
     def expand(self, builder: Builder, node: Apply, operands: Sequence[Value], scope: Scope) -> Value:
-        return builder.convert(fact(builder, scope, node.attrs["name"]), node.dtype)
+        return builder.convert(fact(builder, scope, node.attrs.name), node.dtype)
 
     def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range | None:
-        return node.attrs.get("range")
+        return node.attrs.range
 
     def lower(self, emit: Emitter, node: Apply) -> Reg:
-        return emit.geometry(node.attrs["name"])
+        return emit.geometry(node.attrs.name)
 
     def reference(self, warp: Warp, node: Apply) -> Lanes:
-        return _all_lanes(warp.geometry(node.attrs["name"]), node.dtype)
+        return _all_lanes(warp.geometry(node.attrs.name), node.dtype)
+
+    def multiple(self, node: Apply) -> int:
+        return node.attrs.multiple
+
+    def needs_threads(self, node: Apply) -> bool:
+        return node.attrs.name == "warp"
 
 
 class AxisQuery(Op):
-    def call(self, site: Site) -> Dim3:
-        return Dim3(*(site.apply("geometry", UINT32, name=f"{self.name}.{axis}") for axis in AXES))
+    def call(self, context: TypingContext) -> Dim3:
+        return Dim3(*(context.apply("geometry", UINT32, name=f"{self.name}.{axis}") for axis in AXES))
 
 
 @register("block_idx")
@@ -100,32 +123,39 @@ class GlobalThreadCount(Op):
 
     visibility = Visibility.RELAXED
 
-    def call(self, site: Site) -> Scalar:
-        return site.apply("geometry", INT64, name="threads")
+    def call(self, context: TypingContext) -> Scalar:
+        return context.apply("geometry", INT64, name="threads")
 
 
 @register("warp_size")
 class WarpSize(Op):
     """Return 32, as a run-time int32."""
 
-    def call(self, site: Site) -> Scalar:
+    def call(self, context: TypingContext) -> Scalar:
         return Scalar.of(constant(WARP_SIZE, INT32))
 
 
 class LaneQuery(Op):
     dtype: ClassVar[DType]
 
-    def call(self, site: Site) -> Scalar | Dim3:
-        return site.apply(self.name, self.dtype)
+    def __init__(self) -> None:
+        self.signature = Signature((), self.dtype)
+
+    def call(self, context: TypingContext) -> Scalar | Dim3:
+        return context.apply(self.name, self.dtype)
 
     def is_uniform(self, node: Apply, uniform: Sequence[bool]) -> bool:
         return False
+
+    def needs_threads(self, node: Apply) -> bool:
+        return True
 
 
 @register("lane_id")
 class LaneId(LaneQuery):
     """Return the thread's position in its warp, 0 to 31, as int32."""
 
+    chip_cycles = 2
     dtype = INT32
 
     def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range:
@@ -138,9 +168,19 @@ class LaneId(LaneQuery):
         return np.arange(WARP_SIZE, dtype=np.int32)
 
 
-def _thread_in_block(builder: Builder, scope: Scope) -> Value:
+def _lane_in_block(builder: Builder, scope: Scope) -> Value:
     first = builder.binary("multiply", fact(builder, scope, "warp"), WARP_SIZE)
     return builder.binary("add", first, builder.convert(builder.apply("lane_id", INT32), INT64))
+
+
+def _thread_in_block(builder: Builder, scope: Scope) -> Value:
+    lane, threads = _lane_in_block(builder, scope), scope.threads
+    if threads is None or threads.shape is None or not threads.pitch:
+        return lane
+    idle = builder.binary(
+        "multiply", builder.binary("floor_divide", lane, threads.pitch), threads.pitch - threads.shape[0]
+    )
+    return builder.binary("subtract", lane, idle)
 
 
 @register("linear_thread_idx")
@@ -175,18 +215,23 @@ class GlobalThreadIdx(LaneQuery):
 class ThreadIdx(LaneQuery):
     """Return the thread's position in its block: `.x`, `.y` and `.z`, each uint32."""
 
-    def call(self, site: Site) -> Dim3:
-        return Dim3(*(site.apply(self.name, UINT32, axis=axis) for axis in range(3)))
+    dtype, Attrs = UINT32, AxisAttrs
+
+    def call(self, context: TypingContext) -> Dim3:
+        return Dim3(*(context.apply(self.name, UINT32, axis=axis) for axis in range(3)))
 
     def expand(self, builder: Builder, node: Apply, operands: Sequence[Value], scope: Scope) -> Value:
-        assert scope.team is not None
-        axis, shape = node.attrs["axis"], scope.team.shape
+        assert scope.threads is not None
+        axis, shape = node.attrs.axis, scope.threads.shape
         if shape:
-            rows = builder.binary("floor_divide", _thread_in_block(builder, scope), math.prod(shape[:axis]))
+            shape = (scope.threads.pitch or shape[0], *shape[1:])
+            rows = builder.binary("floor_divide", _lane_in_block(builder, scope), math.prod(shape[:axis]))
             is_outermost = math.prod(shape[axis + 1 :]) == 1 and shape[axis] > 1
             return builder.convert(rows if is_outermost else builder.binary("modulo", rows, shape[axis]), UINT32)
-        top = scope.team.max_threads - 1
-        if not scope.team.has_whole_warps:
+        if scope.threads.is_flat:
+            return constant(0, UINT32) if axis else builder.convert(_lane_in_block(builder, scope), UINT32)
+        top = scope.threads.max_threads - 1
+        if not scope.threads.has_whole_rows:
             return builder.apply(self.name, UINT32, axis=axis, range=Range(0, top))
         if axis > 0:
             return builder.apply("first_thread_idx", UINT32, axis=axis, range=Range(0, top // WARP_SIZE))
@@ -195,29 +240,38 @@ class ThreadIdx(LaneQuery):
         return builder.binary("add", first, builder.convert(builder.apply("lane_id", INT32), UINT32))
 
     def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range | None:
-        return node.attrs.get("range")
+        return node.attrs.range
 
     def lower(self, emit: Emitter, node: Apply) -> Reg:
-        return emit.thread_indices(node.attrs["axis"]).load(WARP_SIZE)
+        return emit.thread_indices(node.attrs.axis).load(WARP_SIZE)
 
     def reference(self, warp: Warp, node: Apply) -> Lanes:
         width, height = warp.geometry("block_dim.x"), warp.geometry("block_dim.y")
         thread = _linear_threads(warp).astype(np.uint32)
-        return (thread % width, thread // width % height, thread // (width * height))[node.attrs["axis"]]
+        return (thread % width, thread // width % height, thread // (width * height))[node.attrs.axis]
 
 
 @register("first_thread_idx")
 class FirstThreadIdx(Operator):
     """`thread_idx` of the warp's lane 0."""
 
+    signature, Attrs = Signature((), UINT32), AxisAttrs
+
     def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range | None:
-        return node.attrs.get("range")
+        return node.attrs.range
 
     def lower(self, emit: Emitter, node: Apply) -> Reg:
-        return emit.thread_indices(node.attrs["axis"]).load()
+        return emit.thread_indices(node.attrs.axis).load()
+
+    def multiple(self, node: Apply) -> int:
+        return node.attrs.multiple
+
+    def needs_threads(self, node: Apply) -> bool:
+        return True
 
 
 class LaneMask(LaneQuery):
+    chip_cycles = 2
     dtype = INT32
     relation: ClassVar[np.ufunc]
 

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 from llvmlite import ir
 
-from simtjit.dtypes import UNSIGNED
-from simtjit.ir.nodes import Apply, Space
+from simtjit.ir.nodes import Apply, Memory, Space
+from simtjit.ir.operation import Access, Effect, TileName
+from simtjit.ir.signatures import Signature
 from simtjit.ops import exact
-from simtjit.ops.arithmetic import Operator
-from simtjit.ops.registry import Effect, Lanes, Warp, register
+from simtjit.ops.registry import IN_SOFTWARE, Lanes, Operator, Warp, register
+from simtjit.support.dtypes import INT64, UNSIGNED
 from simtjit.vector.code import Code, Pointer
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Reg
@@ -22,23 +26,39 @@ class Copy(Operator):
     The operands are the rows and columns, and then an offset, a row stride and a column stride for each side.
     """
 
+    class Attrs(NamedTuple):
+        memory: Memory
+        source: Memory
+        pipe: str
+        tile: TileName | None = None
+        source_tile: TileName | None = None
+        is_streamed: bool = False  # a hint: it runs once in each trip of a loop
+
+    signature = Signature((INT64,) * 8)
+    chip_cycles = IN_SOFTWARE
     effect = Effect.ACTS
     cost = 20_000
 
     def lower(self, emit: Emitter, node: Apply, rows: Reg, columns: Reg, *sides: Reg) -> None:
-        raw = UNSIGNED[node.attrs["memory"].dtype.bits]
-        target, source = (emit.address(node.attrs[name]).view(raw) for name in ("memory", "source"))
-        offset, pitch, step = sides[3:] if node.attrs["source"].space is Space.GLOBAL else sides[:3]
-        emit.foresee(node, offset, step.eq(1).select(pitch.eq(columns).select(rows * columns, columns), 0))
+        raw = UNSIGNED[node.attrs.memory.dtype.bits]
+        target, source = (emit.address(each.memory).view(raw) for each in node.accesses)
+        offset, pitch, step = sides[3:] if node.attrs.source.space is Space.GLOBAL else sides[:3]
+        emit.note_stream(node, offset, step.eq(1).select(pitch.eq(columns).select(rows * columns, columns), 0))
         emit.code.routine(_copy, rows, columns, target + sides[0], *sides[1:3], source + sides[3], *sides[4:])
 
     def reference(self, warp: Warp, node: Apply, rows: Lanes, columns: Lanes, *sides: Lanes) -> None:
         for row in range(rows[0]):
             (target, to), (source, start) = (
-                warp.locate(node.attrs[name], first[0] + row * pitch[0] + np.arange(columns[0]) * step[0])
-                for name, (first, pitch, step) in (("memory", sides[:3]), ("source", sides[3:]))
+                warp.locate(access.memory, first[0] + row * pitch[0] + np.arange(columns[0]) * step[0])
+                for access, (first, pitch, step) in zip(node.accesses, (sides[:3], sides[3:]), strict=True)
             )
             exact.raw(target)[to] = exact.raw(source)[start]
+
+    def accesses(self, node: Apply) -> Sequence[Access]:
+        return (
+            Access(node.attrs.memory, None, reads=False, writes=True, tile=node.attrs.tile),
+            Access(node.attrs.source, None, reads=True, writes=False, tile=node.attrs.source_tile),
+        )
 
 
 def _copy(
@@ -63,6 +83,12 @@ def _copy(
 class PipeEvent(Operator):
     """A flag, mutex or barrier among one core's pipes. Statements run in order here, so it only marks the place."""
 
+    class Attrs(NamedTuple):
+        event: str
+        pipes: tuple[str, ...]
+
+    signature = Signature(rest=INT64)
+    chip_cycles = 0
     effect = Effect.ACTS
 
     def lower(self, emit: Emitter, node: Apply, *numbers: Reg) -> None:

@@ -8,18 +8,20 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from simtjit.dtypes import BOOL, FP16, FP32, INT32, INTEGERS_32, UINT32, WARP_SIZE, DType
-from simtjit.errors import Refusal
 from simtjit.ir.nodes import Apply, Value
+from simtjit.ir.operation import Effect
 from simtjit.ir.ramps import LANE_STEPS
 from simtjit.ir.ranges import EITHER, Range
-from simtjit.ops.registry import OPS, Effect, Lanes, Op, Visibility, Warp, register
+from simtjit.ir.signatures import NUMBER, VALUE, Signature
+from simtjit.ops.registry import OPS, Lanes, Op, Visibility, Warp, register
 from simtjit.ops.shuffles import SHUFFLED, fold, with_inactive_lanes
-from simtjit.semantics.site import Site
+from simtjit.semantics.context import TypingContext
 from simtjit.semantics.values import Scalar, dtype_of
+from simtjit.support.dtypes import BOOL, FP16, FP32, INT32, INTEGERS_32, UINT32, WARP_SIZE, DType
+from simtjit.support.errors import Refusal
+from simtjit.support.vendor_errors import InvalidType
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Reg
-from simtjit.vendor_errors import InvalidType
 
 
 class Collective(Op):
@@ -37,8 +39,10 @@ def _as_bits(lanes: Lanes) -> Lanes:
 class ActiveMask(Collective):
     """Return a uint32 whose bit k is set when lane k is active."""
 
-    def call(self, site: Site) -> Scalar:
-        return site.apply(self.name, UINT32)
+    signature = Signature((), UINT32)
+
+    def call(self, context: TypingContext) -> Scalar:
+        return context.apply(self.name, UINT32)
 
     def lower(self, emit: Emitter, node: Apply) -> Reg:
         return emit.mask
@@ -50,16 +54,19 @@ class ActiveMask(Collective):
 class Vote(Collective):
     dtype: ClassVar[DType] = INT32
 
-    def call(self, site: Site, predicate: Any) -> Scalar:
-        return site.apply(self.name, self.dtype, self._truth(site, predicate))
+    def __init__(self) -> None:
+        self.signature = Signature((BOOL,), self.dtype)
 
-    def _truth(self, site: Site, predicate: Any) -> Value:
-        if site.strict and type(predicate) is int:
-            site.retyped(predicate, INT32)
-        elif site.strict and dtype_of(predicate) not in (BOOL, INT32):
+    def call(self, context: TypingContext, predicate: Any) -> Scalar:
+        return context.apply(self.name, self.dtype, self._truth(context, predicate))
+
+    def _truth(self, context: TypingContext, predicate: Any) -> Value:
+        if not context.dialect.converts_implicitly and type(predicate) is int:
+            context.retyped(predicate, INT32)
+        elif not context.dialect.converts_implicitly and dtype_of(predicate) not in (BOOL, INT32):
             problem = f"a predicate is bool or int32, not {dtype_of(predicate)}"
             raise Refusal(InvalidType, problem, "compare it with 0; join conditions with `and`, not `&`")
-        return site.truth(predicate)
+        return context.truth(predicate)
 
     def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range | None:
         return EITHER if self.dtype is INT32 else None
@@ -100,28 +107,32 @@ class AnyLane(Vote):
         return np.full(WARP_SIZE, predicate[warp.active].any(), np.int32)
 
 
-def reduce_lanes(emit: Emitter, combiner: str, value: Reg, is_repeated: bool = False) -> Reg:
+def reduce_lanes(emit: Emitter, combiner: str, value: Reg) -> Reg:
     dtype = value.dtype
     ends = (math.nan, math.nan) if dtype.floating else (dtype.lowest, dtype.highest)
     neutral = {"add": -0.0, "max": ends[0], "min": ends[1]}[combiner]
     value = with_inactive_lanes(emit, value, emit.code.constant(neutral, dtype))
     # Only a float's sum and the sign of a float16 zero depend on the order, and halves are the cheapest to separate.
     needs_order = dtype.floating and (combiner == "add" or dtype is FP16)
-    return fold(combiner, value, LANE_STEPS if needs_order else LANE_STEPS[::-1], is_repeated).lane(0)
+    return fold(combiner, value, LANE_STEPS if needs_order else LANE_STEPS[::-1]).lane(0)
 
 
 class Reduction(Collective):
     """A tree that pairs neighbours first, and passes a value through when its partner is inactive."""
 
+    signature = Signature((NUMBER,), NUMBER)
+    chip_cycles = 2
     cost, dtypes = 15, (*INTEGERS_32, FP16, FP32)
     combiner: ClassVar[str]
 
-    def call(self, site: Site, value: Any) -> Scalar:
-        (operand,) = site.operands(self.name, self.dtypes if site.strict else SHUFFLED, value)
-        return site.apply(self.name, operand.dtype, operand)
+    def call(self, context: TypingContext, value: Any) -> Scalar:
+        (operand,) = context.operands(
+            self.name, self.dtypes if not context.dialect.extends_operations else SHUFFLED, value
+        )
+        return context.apply(self.name, operand.dtype, operand)
 
     def lower(self, emit: Emitter, node: Apply, value: Reg) -> Reg:
-        return reduce_lanes(emit, self.combiner, value, node.attrs.get("is_repeated", False))
+        return reduce_lanes(emit, self.combiner, value)
 
     def reference(self, warp: Warp, node: Apply, value: Lanes) -> Lanes:
         present = warp.active
@@ -156,6 +167,7 @@ class ReduceMin(Reduction):
 
 @register("first_active_lane")
 class FirstActiveLane(Collective):
+    signature = Signature((), INT32)
     visibility = Visibility.INTERNAL
 
     def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range:
@@ -164,11 +176,15 @@ class FirstActiveLane(Collective):
     def lower(self, emit: Emitter, node: Apply) -> Reg:
         return emit.mask.lowest_bit().to(INT32)
 
+    def needs_threads(self, node: Apply) -> bool:
+        return True
+
 
 @register("read_lane")
 class ReadLane(Collective):
     """The value in one lane, which is uniform and active."""
 
+    signature = Signature((VALUE, INT32), VALUE)
     visibility = Visibility.INTERNAL
 
     def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range:
@@ -176,3 +192,6 @@ class ReadLane(Collective):
 
     def lower(self, emit: Emitter, node: Apply, value: Reg, lane: Reg) -> Reg:
         return value.lane(lane & 31)
+
+    def needs_threads(self, node: Apply) -> bool:
+        return True

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import random
 
-from simtjit.dtypes import BOOL
 from simtjit.ir.nodes import If, Program, Region, applies, nodes_of, walk
 from simtjit.passes.rewriter import Rewriter
+from simtjit.support.dtypes import BOOL
 
 
 def orderable_branches(program: Program) -> list[If]:
@@ -16,7 +16,11 @@ def orderable_branches(program: Program) -> list[If]:
 
 
 def _touches_memory(side: Region) -> bool:
-    return any("memory" in each.attrs or each.op == "print" for node in nodes_of(side) for each in applies(node))
+    return any(
+        each.op.prints or any(access.reads or access.writes for access in each.accesses)
+        for node in nodes_of(side)
+        for each in applies(node)
+    )
 
 
 def swapped_branches(orderable: list[If], seed: int) -> frozenset[If]:

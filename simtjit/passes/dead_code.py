@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from simtjit.ir.nodes import Apply, Program, Target, Value
-from simtjit.ir.usage import needed_values
-from simtjit.ops import acts
+from simtjit.ir.nodes import Apply, Loop, Program, Target, Threads, Value, walk
+from simtjit.ir.usage import acts, needed_values
+from simtjit.ops.observation import StatementMark
 from simtjit.passes.rewriter import Rewriter
 
 
@@ -18,12 +18,16 @@ def remove_dead_code(program: Program) -> Program:
 class _Sweeper(Rewriter):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        self.needed = needed_values(program.root, acts)
+        self.needed = needed_values(program.root)
 
     def apply(self, node: Apply, operands: Sequence[Value]) -> Value | None:
         if node.result in self.needed:
             return super().apply(node, operands)
         return super().apply(replace(node, result=None), operands) if acts(node) else None
+
+    def threads(self, source: Threads) -> None:
+        if any(isinstance(node, Loop) or (isinstance(node, Apply) and acts(node)) for node in walk(source)):
+            super().threads(source)
 
     def received(self, target: Target) -> list[Value]:
         return [value for value in target.values if value in self.needed]
@@ -39,4 +43,4 @@ def without_marks(program: Program) -> Program:
 
 class _Unmarker(Rewriter):
     def apply(self, node: Apply, operands: Sequence[Value]) -> Value | None:
-        return None if node.op == "statement" else super().apply(node, operands)
+        return None if node.is_a(StatementMark) else super().apply(node, operands)

@@ -1,41 +1,50 @@
-"""Rewrites thread queries and local arrays into the arithmetic that the later passes understand."""
+"""Rewrites thread queries into the arithmetic that the later passes understand."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from simtjit.dtypes import INT32, INT64, WARP_SIZE
-from simtjit.ir.launch import Shape
-from simtjit.ir.nodes import Apply, Program, Space, Threads, Value
-from simtjit.ops import OPS
+from simtjit.ir.nodes import Apply, Program, Threads, Value, constant
+from simtjit.ir.operation import Scope
+from simtjit.ir.ranges import Range
+from simtjit.passes.padding import pitch_for, require_no_overlap
 from simtjit.passes.rewriter import Rewriter
+from simtjit.passes.versions import Assumptions
 
 
-def expand(program: Program, block: Shape | None = None, is_ordinary: bool = False) -> Program:
-    """In an ordinary launch, blocks have the shape `block` or, if that is None, rows of whole warps."""
-    return _Expander(program, block, is_ordinary).run()
+def expand(program: Program, assumptions: Assumptions | None = None) -> Program:
+    """With `assumptions`, the result is right only for launches that meet them."""
+    if assumptions is None:
+        return Expander(program, None, {}).run()
+    facts = assumptions.exact.grid.facts() if assumptions.exact else {}
+    known = {name: Range(size, size) for name, size in facts.items()}
+    return Expander(assumptions.assumed(program), assumptions, known).run()
 
 
-class _Expander(Rewriter):
-    def __init__(self, program: Program, block: Shape | None, is_ordinary: bool) -> None:
+class Expander(Rewriter):
+    def __init__(self, program: Program, assumptions: Assumptions | None, grid: Mapping[str, Range]) -> None:
         super().__init__(program)
-        self.max_blocks, self.shape, self.is_ordinary = program.max_blocks, block, is_ordinary
-        self.team: Threads | None = None
+        self.assumptions, self.scope = assumptions, Scope(program.max_blocks, grid)
+        self.spans = assumptions.spans(program) if assumptions else {}
+        self.values.update({each: constant(a, each.dtype) for each, (a, b) in program.known.items() if a == b})
 
     def threads(self, source: Threads) -> None:
-        self.team = source
-        if source.shape is None:
-            self.team = replace(source, shape=self.shape, has_whole_warps=self.is_ordinary and self.shape is None)
+        outer, assumed = self.scope, source
+        if source.shape is None and self.assumptions:
+            given, shape = self.assumptions, self.assumptions.block
+            pitch = pitch_for(shape) if shape and given.is_padded else 0
+            assumed = replace(source, shape=shape, has_whole_rows=not shape, is_ragged=given.is_ragged, pitch=pitch)
+            assumed.is_flat = given.is_flat
+            if pitch:
+                require_no_overlap(self.builder, self.program)
+        self.scope = outer._replace(threads=assumed)
         super().threads(source)
         copy = self.targets[source]
-        assert isinstance(copy, Threads)
-        copy.shape, copy.has_whole_warps, self.team = self.team.shape, self.team.has_whole_warps, None
+        vars(copy).update(vars(assumed), body=copy.body)
+        self.scope = outer
 
     def apply(self, node: Apply, operands: Sequence[Value]) -> Value | None:
         builder = self.builder
-        if "memory" in node.attrs and node.attrs["memory"].space is Space.LOCAL:
-            # A warp's copies of one element lie side by side, so a uniform index is one vector access.
-            lane = builder.convert(builder.apply("lane_id", INT32), INT64)
-            operands = [builder.binary("add", builder.binary("multiply", operands[0], WARP_SIZE), lane), *operands[1:]]
-        return OPS[node.op].expand(builder, node, operands, self) or super().apply(node, operands)
+        node = replace(node, span=self.spans[node]) if node in self.spans else node
+        return node.op.expand(builder, node, operands, self.scope) or super().apply(node, operands)

@@ -8,18 +8,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from simtjit.dtypes import FP32, INT32, INTEGERS_32, INTEGERS_64, UINT32, DType
 from simtjit.ir.nodes import Apply, Block, Program, Space, Target, Value, applies
 from simtjit.ir.ranges import Range
 from simtjit.ir.usage import data_sources, reachable
-from simtjit.ops import OPS
+from simtjit.ops.bits import Shift
+from simtjit.ops.checks import RequireBelow
+from simtjit.ops.compare import Ordering
+from simtjit.ops.convert import Convert
+from simtjit.ops.division import FlooredDivision
+from simtjit.ops.ramps import RampOp
+from simtjit.ops.warp import ReadLane
 from simtjit.passes.ranges import Ranges
 from simtjit.passes.rewriter import Rewriter
 from simtjit.passes.uniformity import Uniformity
-
-_LOW_BITS_SUFFICE = ("add", "subtract", "multiply", "negate", "and", "or", "xor", "invert", "shift_left", "select")
-_DIVISIONS = ("floor_divide", "modulo")
-_NEED_WHOLE_OPERANDS = (*_DIVISIONS, "shift_right", "min", "max", "abs", "eq", "ne", "lt", "le")
+from simtjit.support.dtypes import FP32, INT32, INTEGERS_32, INTEGERS_64, UINT32, DType
 
 
 def narrow(program: Program) -> Program:
@@ -35,7 +37,7 @@ class _Narrower(Rewriter):
         super().__init__(program)
         self.ranges, self.uniformity = Ranges(program), Uniformity(program)
         self.narrow_forms: dict[Value, Value] = {}
-        self.ramps = {node.result: node for node in applies(program.root) if node.op == "ramp"}
+        self.ramps = {node.result: node for node in applies(program.root) if node.is_a(RampOp)}
         self.needed_whole = self._needed_whole()
 
     def _needed_whole(self) -> set[Value]:
@@ -54,12 +56,12 @@ class _Narrower(Rewriter):
         return reachable(roots, sources)
 
     def _passes_low_bits_on(self, node: Apply) -> bool:
-        if node.op == "convert":
+        if node.is_a(Convert):
             return node.dtype.integer and node.operands[0].dtype.integer
-        return node.op in _LOW_BITS_SUFFICE and node.dtype.integer and self._has_narrow_count(node)
+        return node.op.keeps_low_bits and node.dtype.integer and self._has_narrow_count(node)
 
     def _has_narrow_count(self, node: Apply) -> bool:
-        return not node.op.startswith("shift") or 0 <= self.ranges.at[node][1].low <= self.ranges.at[node][1].high < 32
+        return not node.is_a(Shift) or 0 <= self.ranges.at[node][1].low <= self.ranges.at[node][1].high < 32
 
     def _is_varying(self, value: Value) -> bool:
         return not self.uniformity.is_uniform(value)
@@ -75,7 +77,7 @@ class _Narrower(Rewriter):
 
     def low_half(self, value: Value, dtype: DType) -> Value:
         source = self.definitions.get(value)
-        if source is not None and source.op == "ramp":
+        if source is not None and source.is_a(RampOp):
             return self.builder.apply("ramp", dtype, *(self.builder.convert(each, dtype) for each in source.operands))
         return self.builder.convert(self.narrow_forms.get(value, value), dtype)
 
@@ -85,21 +87,21 @@ class _Narrower(Rewriter):
         return wide
 
     def apply(self, node: Apply, operands: Sequence[Value]) -> Value | None:
-        if not any(map(self._is_varying, node.operands)) and node.op not in _DIVISIONS:
+        if not any(map(self._is_varying, node.operands)) and not node.is_a(FlooredDivision):
             return super().apply(node, operands)
         if self._takes_index(node):
             return super().apply(node, [self._index(node, operands[0]), *operands[1:]])
-        if node.op == "read_lane" and (dtype := self._carrier(node.operands[0])) and operands[0] in self.narrow_forms:
+        if node.is_a(ReadLane) and (dtype := self._carrier(node.operands[0])) and operands[0] in self.narrow_forms:
             return self.widened(
                 self.builder.apply(node.op, dtype, self.low_half(operands[0], dtype), operands[1]), node.dtype
             )
-        if node.op == "convert":
+        if node.is_a(Convert):
             return self._conversion(node, operands[0])
-        if node.op in ("lt", "le") and [*map(self._never_wraps, filter(self._is_varying, node.operands))] == [True]:
-            spans = [self.ranges.of.get(a, b) for a, b in zip(node.operands, self.ranges.at[node], strict=True)]
+        if node.is_a(Ordering) and [*map(self._never_wraps, filter(self._is_varying, node.operands))] == [True]:
+            spans = [self._all_lanes(a) or b for a, b in zip(node.operands, self.ranges.at[node], strict=True)]
             dtype = _holder(*spans) if all(each.high - each.low <= INT32.highest for each in spans) else None
             compared = [self.low_half(each, dtype) for each in operands] if dtype else operands
-            return super().apply(replace(node, attrs={"never_wraps": True}), compared)
+            return super().apply(replace(node, attrs=Ordering.Attrs(never_wraps=True)), compared)
         dtype = self._narrow_dtype(node) if operands[-1].dtype in INTEGERS_64 else None
         if dtype is None:
             return super().apply(node, operands)
@@ -110,30 +112,35 @@ class _Narrower(Rewriter):
 
     def _never_wraps(self, value: Value) -> bool:
         """Then a ramp's ends bound all its lanes, active or not."""
-        ramp = self.ramps.get(value)
-        return (
-            ramp is not None
-            and OPS["ramp"].bounds(ramp, self.ranges.at[ramp]) == self.ranges.of[value]
-            and value.dtype.signed
-        )
+        span = self._all_lanes(value)
+        return span is not None and span.fits(value.dtype) and value.dtype.signed
+
+    def _all_lanes(self, value: Value) -> Range | None:
+        """Return the range of a ramp, before any wrapping. Inactive lanes are no further from active ones than that."""
+        if value not in self.ramps:
+            return None
+        base, *steps = ranges = self.ranges.at[self.ramps[value]]
+        spread, active = sum(max(map(abs, step)) for step in steps), self.ranges.of[value]
+        from_parts = self.ramps[value].op.bounds(self.ramps[value], ranges) or base
+        return from_parts if from_parts == active else Range(active.low - spread, active.high + spread)
 
     def _narrow_dtype(self, node: Apply) -> DType | None:
         if node.result is None or not self._has_narrow_count(node):
             return None
-        if node.op in _LOW_BITS_SUFFICE:
+        if node.op.keeps_low_bits:
             return self._carrier(node.result)
-        if node.op not in _NEED_WHOLE_OPERANDS:
+        if not node.op.ignores_width:
             return None
         # Unsigned division needs no correction to round down.
-        choices = (UINT32, INT32) if node.op in _DIVISIONS else INTEGERS_32
+        choices = (UINT32, INT32) if node.is_a(FlooredDivision) else INTEGERS_32
         return _holder(self.ranges.of[node.result], *self.ranges.at[node], choices=choices)
 
     def _takes_index(self, node: Apply) -> bool:
-        return ("memory" in node.attrs and node.op != "copy") or node.op == "require_below"
+        return node.element is not None or node.is_a(RequireBelow)
 
     def _index_dtype(self, node: Apply) -> DType | None:
         """An offset has passed its checks, so it is small if its memory is."""
-        memory, index = node.attrs.get("memory"), node.operands[0]
+        memory, index = node.element and node.element.memory, node.operands[0]
         if not self._is_varying(index) or index in self.ramps:
             return None
         if memory is not None and (memory.space is not Space.GLOBAL or memory in self.program.small):

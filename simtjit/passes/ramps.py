@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from simtjit.dtypes import UNSIGNED
 from simtjit.ir.nodes import Apply, Block, Program, Target, Value, constant
 from simtjit.ir.ramps import LANE_STEPS, NO_STEPS
+from simtjit.ir.ranges import Range
+from simtjit.ops.arithmetic import Multiply
+from simtjit.ops.bits import Bitwise, ShiftLeft, ShiftRight
+from simtjit.ops.compare import Select
+from simtjit.ops.convert import Convert
+from simtjit.ops.threads import LaneId
 from simtjit.passes.rewriter import Rewriter
 from simtjit.passes.strides import Strides, chunk_bits
 from simtjit.passes.uniformity import Steps
+from simtjit.support.dtypes import UNSIGNED
 
 
 def make_ramps(program: Program) -> Program:
@@ -28,42 +35,51 @@ class _RampMaker(Rewriter):
     def step(self, value: Value, bit: int) -> Value:
         return self.ramps[value][1 + bit] if value in self.ramps else constant(0, value.dtype)
 
-    def ramp(self, base: Value, steps: Sequence[Value | int]) -> Value:
+    def ramp(self, base: Value, steps: Sequence[Value | int], source: Value | None) -> Value:
+        """The range of `source` goes with it, since the base may be an inactive lane's and so cannot show it."""
         if tuple(steps) == NO_STEPS:
             return base
         parts = base, *(each if isinstance(each, Value) else constant(each, base.dtype) for each in steps)
         value = self.builder.apply("ramp", base.dtype, *parts)
         self.ramps[value] = parts
+        made = self.builder.region.statements[-1]
+        assert isinstance(made, Apply)
+        made.span = self._span(source)
         return value
 
+    def _span(self, source: Value | None) -> Range | None:
+        return None if source is None else self.strides.ranges.of.get(source)
+
     def apply(self, node: Apply, operands: Sequence[Value]) -> Value | None:
-        if node.op == "lane_id":
-            return self.ramp(constant(0, node.dtype), LANE_STEPS)
+        if node.is_a(LaneId):
+            return self.ramp(constant(0, node.dtype), LANE_STEPS, node.result)
         pattern = self.strides.pattern(node.result) if node.result and any(map(self.ramps.get, operands)) else None
         if pattern is None or self.strides.by_rule(node) is None:
-            return super().apply(node, operands)
+            return super().apply(replace(node, span=self._span(node.result)), operands)
         bases = [self.base(each) for each in operands]
         base = self._widened(node, bases[0]) or self.builder.apply(node.op, node.dtype, *bases)
-        steps = enumerate(pattern.steps)
-        return self.ramp(base, [self._step(node, operands, base, bit) if step is None else step for bit, step in steps])
+        steps = [
+            self._step(node, operands, base, at) if step is None else step for at, step in enumerate(pattern.steps)
+        ]
+        return self.ramp(base, steps, node.result)
 
     def _step(self, node: Apply, operands: Sequence[Value], base: Value, bit: int) -> Value:
         builder = self.builder
-        if node.op in ("and", "or", "xor", "shift_right"):
+        if node.is_a(Bitwise, ShiftRight):
             lane = (
                 builder.binary("add", self.base(each), self.step(each, bit)) if each in self.ramps else each
                 for each in operands
             )
             return builder.binary("subtract", builder.apply(node.op, node.dtype, *lane), base)
-        scales = node.op in ("multiply", "shift_left")
+        scales = node.is_a(Multiply, ShiftLeft)
         steps = [each if scales and each not in self.ramps else self.step(each, bit) for each in operands]
-        if node.op == "select":
+        if node.is_a(Select):
             steps[0] = operands[0]
         return builder.apply(node.op, node.dtype, *steps)
 
     def _widened(self, node: Apply, base: Value) -> Value | None:
         """Widen the base of a ramp whose lane 0, being inactive, may have wrapped."""
-        if node.op != "convert" or node.dtype.bits <= base.dtype.bits:
+        if not node.is_a(Convert) or node.dtype.bits <= base.dtype.bits:
             return None
         builder, pattern = self.builder, self.strides.pattern(node.operands[0])
         lowest = self.strides.window(node)
@@ -89,7 +105,7 @@ class _RampMaker(Rewriter):
             base = Value(value.dtype, value.name)
             steps = [Value(value.dtype) if step is None else step for step in self._carried_steps(value)]
             copy.values += [each for each in (base, *steps) if isinstance(each, Value)]
-            self.values[value] = self.ramp(base, steps)
+            self.values[value] = self.ramp(base, steps, value)
 
     def paste(self, source: Block, copy: Block, results: Sequence[Value] | None) -> None:
         if results is None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterator
 
-from simtjit.dtypes import BOOL
 from simtjit.ir.nodes import (
     Apply,
     Block,
@@ -23,7 +22,12 @@ from simtjit.ir.nodes import (
     walk,
 )
 from simtjit.ir.ranges import FALSE, SMALL, TRUE, Range
-from simtjit.ops import OPS
+from simtjit.ops.arithmetic import Add, Subtract
+from simtjit.ops.bits import And, Invert, Or
+from simtjit.ops.checks import RequireBelow
+from simtjit.ops.compare import Ordering, Select
+from simtjit.ops.convert import Convert
+from simtjit.support.dtypes import BOOL
 
 Relation = tuple[Value, Value, int]  # `a + gap <= b`
 _LOOKAHEAD = 8
@@ -63,9 +67,7 @@ class Ranges:
             else:
                 self._region(statement.body, ())
                 if isinstance(statement, Block):
-                    for value, *ranges in zip(statement.values, *self._arriving.get(statement, ()), strict=True):
-                        if ranges and _is_whole(value):
-                            self.of[value] = Range.around(*(end for each in ranges for end in each))
+                    self._leave(statement)
         end = region.end
         if isinstance(end, Jump):
             self._arriving.setdefault(end.target, []).append([self._current(each) for each in end.operands])
@@ -77,11 +79,16 @@ class Ranges:
             self._loop(end)
         self._narrowed = outer
 
+    def _leave(self, block: Block) -> None:
+        for value, *ranges in zip(block.values, *self._arriving.pop(block, ()), strict=True):
+            if ranges and _is_whole(value):
+                self.of[value] = Range.around(*(end for each in ranges for end in each))
+
     def _apply(self, node: Apply) -> None:
         self.at[node] = ranges = tuple(self._current(each) for each in node.operands)
         if node.result is not None and _is_whole(node.result):
             self.of[node.result] = result_range(node, ranges)
-        elif node.op == "require_below":
+        elif node.is_a(RequireBelow):
             self._narrow(node.operands[0], 0, ranges[1].high - 1)
 
     def _narrow(self, value: Value, low: int, high: int) -> None:
@@ -91,7 +98,7 @@ class Ranges:
             return
         self._narrowed[value] = narrowed
         source = self._definitions.get(value)
-        converts_integer = source is not None and source.op == "convert" and source.operands[0].dtype.integer
+        converts_integer = source is not None and source.is_a(Convert) and source.operands[0].dtype.integer
         if source is not None and converts_integer and self.at[source][0].fits(value.dtype):
             self._narrow(source.operands[0], *narrowed)
 
@@ -104,15 +111,15 @@ class Ranges:
         node = self._definitions.get(condition)
         if node is None or not depth:
             return
-        if node.op in ("lt", "le") and node.operands[0].dtype.integer:
+        if isinstance(node.op, Ordering) and node.operands[0].dtype.integer:
             a, b = node.operands
-            yield (a, b, int(node.op == "lt")) if holds else (b, a, int(node.op == "le"))
-        elif node.op == "invert":
+            yield (a, b, int(not node.op.inclusive)) if holds else (b, a, int(node.op.inclusive))
+        elif node.is_a(Invert):
             yield from self._relations(node.operands[0], not holds, depth - 1)
-        elif node.op == ("and" if holds else "or"):
+        elif node.is_a(And if holds else Or):
             for operand in node.operands:
                 yield from self._relations(operand, holds, depth - 1)
-        elif node.op == "select":
+        elif node.is_a(Select):
             taken = {TRUE: 1, FALSE: 2}.get(self._current(node.operands[0], _LOOKAHEAD))
             if taken:
                 yield from self._relations(node.operands[taken], holds, depth - 1)
@@ -158,12 +165,12 @@ class Ranges:
         for value, first, *following in zip(loop.values, loop.initial, *(each.operands for each in jumps), strict=True):
             updates = [self._definitions.get(each) for each in following]
             update = updates[0]
-            if update is None or update.op not in ("add", "subtract") or update.operands[0] is not value:
+            if update is None or not update.is_a(Add, Subtract) or update.operands[0] is not value:
                 continue
             if any(each is None or (each.op, each.operands) != (update.op, update.operands) for each in updates):
                 continue
             start, step = self._current(first), self._current(update.operands[1], _LOOKAHEAD)
-            step = step if update.op == "add" else Range(-step.high, -step.low)
+            step = step if update.is_a(Add) else Range(-step.high, -step.low)
             for small, large, gap in relations:
                 if small is value and step.low > 0:
                     last = self._current(large, _LOOKAHEAD).high - gap
@@ -182,8 +189,9 @@ def _is_whole(value: Value) -> bool:
 
 
 def result_range(node: Apply, ranges: tuple[Range, ...]) -> Range:
-    bounds = OPS[node.op].bounds(node, ranges) if all(map(_is_whole, node.operands)) else None
-    return bounds if bounds is not None and bounds.fits(node.dtype) else Range.of(node.dtype)
+    bounds = node.op.bounds(node, ranges) if all(map(_is_whole, node.operands)) else None
+    found = bounds if bounds is not None and bounds.fits(node.dtype) else Range.of(node.dtype)
+    return found if node.span is None else found.within(node.span)
 
 
 def _jumps_at_end(region: Region) -> set[Jump]:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 
 from simtjit.ir.builder import Builder
 from simtjit.ir.nodes import Apply, Block, If, Jump, Loop, Program, Region, Target, Threads, Value
+from simtjit.ir.verify import verify
+
+VERIFY_VARIABLE = "SIMTJIT_VERIFY_PASSES"  # the tests set it. Otherwise only the first and last forms are verified
 
 
 class Rewriter:
@@ -19,6 +23,12 @@ class Rewriter:
         self.definitions: dict[Value, Apply] = {}  # of the copied operations
 
     def run(self) -> Program:
+        result = self.rewritten()
+        if os.environ.get(VERIFY_VARIABLE):
+            verify(result)
+        return result
+
+    def rewritten(self) -> Program:
         root = Block()
         self.open(self.program.root, root)
         self.region(self.program.root.body, root.body)
@@ -56,7 +66,7 @@ class Rewriter:
 
     def apply(self, node: Apply, operands: Sequence[Value]) -> Value | None:
         result = None if node.result is None else Value(node.dtype)
-        copy = Apply(node.op, tuple(operands), result, node.attrs, node.position)
+        copy = Apply(node.op, tuple(operands), result, node.attrs, node.position, node.span)
         self.builder.region.statements.append(copy)
         if result is not None:
             self.definitions[result] = copy

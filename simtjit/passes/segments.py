@@ -8,26 +8,32 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from simtjit.dtypes import BOOL, INT32, UINT32, UINT64
 from simtjit.ir.nodes import Apply, Block, Constant, If, Jump, Loop, Program, Region, Target, Value, applies, walk
-from simtjit.ir.usage import free_values
-from simtjit.ops import OPS, Effect
+from simtjit.ir.usage import data_users, free_values, reachable
+from simtjit.ops.checks import Check
+from simtjit.ops.memory import Load
+from simtjit.ops.ramps import Expect
 from simtjit.passes.rewriter import Rewriter
 from simtjit.passes.strides import Strides
+from simtjit.support.dtypes import BOOL, INT32, UINT32
 
 MAX_COST_PER_GATHER = 8  # more arithmetic than this is better done on vectors
 
 
 def serialise_segments(program: Program) -> Program:
     blocks = [node for node in walk(program.root) if isinstance(node, Block) and _is_a_reading_loop(node)]
-    strides = Strides(program) if blocks else None
-    chosen = {block for block in blocks if strides and _walks_segments(block, strides)}
-    return _Serialiser(program, strides, chosen).run() if strides and chosen else program
+    if not blocks:
+        return program
+    strides = Strides(program)
+    loaded = (node.result for node in applies(program.root) if node.result and node.element)
+    from_data = reachable((each for each in loaded if not strides.is_uniform(each)), data_users(program.root))
+    chosen = {block for block in blocks if _walks_segments(block, strides, from_data)}
+    return _Serialiser(program, strides, chosen).run() if chosen else program
 
 
 def _is_a_reading_loop(block: Block) -> bool:
     loop = block.body.end
-    if not isinstance(loop, Loop) or loop.max_trips is None or block.body.statements:
+    if not isinstance(loop, Loop) or loop.max_trips is None or loop.takes_turns or block.body.statements:
         return False
     nodes = list(walk(block))
     targets = [node for node in nodes if isinstance(node, Target)]
@@ -39,22 +45,22 @@ def _is_a_reading_loop(block: Block) -> bool:
 
 
 def _is_lane_by_lane(node: Apply) -> bool:
-    if node.op == "load":
-        return not node.attrs["volatile"]
-    op = OPS[node.op]
-    is_pure = op.effect is Effect.PURE and op.is_uniform(node, [True] * len(node.operands))
-    return is_pure or node.op in ("require", "require_below")
+    if node.is_a(Load):
+        return not node.attrs.volatile
+    return node.is_lanewise or node.op.is_check or node.is_a(Expect)
 
 
-def _walks_segments(block: Block, strides: Strides) -> bool:
+def _walks_segments(block: Block, strides: Strides, from_data: set[Value]) -> bool:
+    """Stretches that are computed from the thread's number, as a pooling window is, lie close enough for lock-step."""
     loop = block.body.end
     assert isinstance(loop, Loop)
     test = loop.body.end
     counters = [node.operands for node in applies(loop) if isinstance(test, If) and node.result is test.condition]
-    if not any(each in loop.values and strides.pattern(each) is None for pair in counters for each in pair):
+    walked = (each for pair in counters for each in pair if each in loop.values and each in from_data)
+    if all(strides.pattern(each) is not None for each in walked):
         return False
-    loads = [node for node in applies(loop) if node.op == "load"]
-    cost = sum(OPS[node.op].cost for node in applies(loop) if node not in loads)
+    loads = [node for node in applies(loop) if node.is_a(Load)]
+    cost = sum(node.op.cost for node in applies(loop) if node not in loads)
     return cost <= MAX_COST_PER_GATHER * sum(strides.pattern(node.operands[0]) is None for node in loads)
 
 
@@ -100,11 +106,9 @@ class _Serialiser(Rewriter):
             builder.jump(lanes, [builder.binary("and", remaining, builder.binary("subtract", remaining, 1)), *updated])
 
     def apply(self, node: Apply, operands: Sequence[Value]) -> Value | None:
-        if self.on_fault is None or not node.op.startswith("require"):
+        if self.on_fault is None or not isinstance(node.op, Check):
             return super().apply(node, operands)
-        builder, holds, passed = self.builder, operands[0], Block()
-        if node.op == "require_below":
-            holds = builder.apply("lt", BOOL, *(builder.convert(each, UINT64) for each in operands))
+        builder, holds, passed = self.builder, node.op.holds(self.builder, operands), Block()
         sides = Region(end=Jump(passed)), Region(end=Jump(self.on_fault))
         passed.body.end = If(builder.apply("expect", BOOL, holds), node.position, *sides)
         builder.region.statements.append(passed)

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
-from simtjit.dtypes import BOOL, DType
-from simtjit.ir.nodes import Apply, If, Loop, Program, Region, Threads, Value, constant, known_integer
+from simtjit.ir.nodes import Apply, If, Loop, Program, Region, Target, Threads, Value, constant, known_integer
 from simtjit.ir.ranges import EITHER, TRUE, Range
-from simtjit.ops import OPS, Effect
+from simtjit.ops import OPS
+from simtjit.ops.bits import And
+from simtjit.ops.checks import Check
+from simtjit.ops.compare import Select
+from simtjit.ops.convert import Convert
+from simtjit.ops.division import FloorDivide, Modulo
 from simtjit.passes.ranges import Ranges
 from simtjit.passes.rewriter import Rewriter
-
-_CHECKS = ("require", "require_below")
-_RIGHT_IDENTITIES = {
-    **dict.fromkeys(("add", "subtract", "or", "xor", "shift_left", "shift_right"), 0),
-    **dict.fromkeys(("multiply", "floor_divide"), 1),
-}
-_COMMUTATIVE = ("add", "multiply", "and", "or", "xor")
+from simtjit.support.dtypes import BOOL, DType
 
 
 def simplify(program: Program) -> Program:
@@ -44,6 +42,12 @@ class _Simplifier(Rewriter):
         copy.max_trips = self.ranges.max_trips.get(source, source.max_trips)
         return copy
 
+    def receive(self, source: Target, copy: Target) -> None:
+        super().receive(source, copy)
+        for value in source.values:
+            if (known := self.ranges.of.get(value)) is not None and known.low == known.high:
+                self.values[value] = constant(known.low, value.dtype)
+
     def branch(self, source: If) -> None:
         (truth,) = self.ranges.at[source]
         if truth == EITHER:
@@ -53,9 +57,9 @@ class _Simplifier(Rewriter):
 
     def apply(self, node: Apply, operands: Sequence[Value]) -> Value | None:
         ranges = self.ranges.at[node]
-        if node.op in _CHECKS:
-            return None if _always_passes(node.op, ranges) else self._once(node, operands)
-        if OPS[node.op].effect is not Effect.PURE:
+        if isinstance(node.op, Check):
+            return None if node.op.always_holds(ranges) else self._once(node, operands)
+        if not node.is_pure:
             return super().apply(node, operands)
         assert node.result is not None
         known = self.ranges.of.get(node.result)
@@ -64,36 +68,36 @@ class _Simplifier(Rewriter):
         return self._simpler(node, operands, ranges) or self._once(node, operands)
 
     def _once(self, node: Apply, operands: Sequence[Value]) -> Value | None:
-        key = (node.op, *operands) if node.result is None else (node.op, node.dtype, *operands, *node.attrs.items())
+        key = (node.op, *operands) if node.result is None else (node.op, node.dtype, *operands, node.attrs, node.span)
         if key not in self.available:
             self.available[key] = super().apply(node, operands)
         return self.available[key]
 
     def _instead(self, node: Apply, op: str, *operands: Value) -> Value | None:
-        return self._once(Apply(op, operands, node.result, {}, node.position), operands)
+        return self._once(Apply(OPS[op], operands, node.result, OPS[op].Attrs(), node.position, node.span), operands)
 
     def _simpler(self, node: Apply, operands: Sequence[Value], ranges: tuple[Range, ...]) -> Value | None:
-        if node.op == "select":
+        if node.is_a(Select):
             return self._simpler_select(node, operands, ranges[0])
-        if node.op == "convert":
+        if node.is_a(Convert):
             return self._simpler_conversion(node, operands[0])
         if len(operands) != 2 or not node.dtype.integer:
             return None
         (left, right), span = operands, ranges[0]
-        if node.op in _COMMUTATIVE and known_integer(left) is not None:
+        if node.op.commutes and known_integer(left) is not None:
             left, right, span = right, left, ranges[1]
         number = known_integer(right)
         if number is None:
             return None
-        if _RIGHT_IDENTITIES.get(node.op) == number:
+        if node.op.right_identity == number:
             return left
-        if node.op in ("modulo", "and") and span.low >= 0:
-            keeps_low_bits = node.op == "and" and _is_power_of_two(number + 1) and span.high <= number
-            if keeps_low_bits or (node.op == "modulo" and span.high < number):
+        if node.is_a(Modulo, And) and span.low >= 0:
+            keeps_low_bits = node.is_a(And) and _is_power_of_two(number + 1) and span.high <= number
+            if keeps_low_bits or (node.is_a(Modulo) and span.high < number):
                 return left
-        if node.op == "floor_divide" and _is_power_of_two(number):
+        if node.is_a(FloorDivide) and _is_power_of_two(number):
             return self._instead(node, "shift_right", left, constant(number.bit_length() - 1, node.dtype))
-        if node.op == "modulo" and _is_power_of_two(number):
+        if node.is_a(Modulo) and _is_power_of_two(number):
             return self._instead(node, "and", left, constant(number - 1, node.dtype))
         return None
 
@@ -110,7 +114,7 @@ class _Simplifier(Rewriter):
     def _simpler_conversion(self, node: Apply, operand: Value) -> Value | None:
         """Skip an integer conversion in the middle that loses nothing the result needs."""
         inner = self.definitions.get(operand)
-        if inner is None or inner.op != "convert" or not all(map(_is_integer, (node.dtype, *_dtypes(inner)))):
+        if inner is None or not inner.is_a(Convert) or not all(map(_is_integer, (node.dtype, *_dtypes(inner)))):
             return None
         (source,) = inner.operands
         if Range.of(source.dtype).fits(operand.dtype) or node.dtype.bits <= operand.dtype.bits:
@@ -128,9 +132,3 @@ def _is_integer(dtype: DType) -> bool:
 
 def _is_power_of_two(number: int) -> bool:
     return number > 0 and number & (number - 1) == 0
-
-
-def _always_passes(check: str, ranges: tuple[Range, ...]) -> bool:
-    if check == "require":
-        return ranges[0] == TRUE
-    return ranges[0].low >= 0 and ranges[0].high < ranges[1].low

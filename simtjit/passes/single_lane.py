@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from simtjit.dtypes import INT32
 from simtjit.ir.nodes import Apply, If, Program, Value, applies, constant
 from simtjit.ir.ramps import LANE_STEPS, NO_STEPS
 from simtjit.ir.usage import free_values
+from simtjit.ops.bits import And
+from simtjit.ops.compare import Equal
+from simtjit.ops.threads import LaneId
 from simtjit.passes.rewriter import Rewriter
 from simtjit.passes.strides import Strides
+from simtjit.support.dtypes import INT32
 
 
 def scalarise_single_lanes(program: Program) -> Program:
-    return _Scalariser(program).run() if any(node.op == "eq" for node in applies(program.root)) else program
+    return _Scalariser(program).run() if any(node.is_a(Equal) for node in applies(program.root)) else program
 
 
 class _Scalariser(Rewriter):
@@ -39,20 +42,20 @@ class _Scalariser(Rewriter):
         self.region(source.otherwise, copy.otherwise)
 
     def apply(self, node: Apply, operands: Sequence[Value]) -> Value | None:
-        return self.lane if node.op == "lane_id" and self.lane is not None else super().apply(node, operands)
+        return self.lane if node.is_a(LaneId) and self.lane is not None else super().apply(node, operands)
 
     def _admits_one_lane(self, condition: Value) -> bool:
         node = self.sources.get(condition)
-        if node is not None and node.op == "and":
+        if node is not None and node.is_a(And):
             return any(map(self._admits_one_lane, node.operands))
-        if node is None or node.op != "eq":
+        if node is None or not node.is_a(Equal):
             return False
         steps = {pattern and pattern.steps for pattern in map(self.strides.pattern, node.operands)}
         return steps == {NO_STEPS, LANE_STEPS}
 
     def _lane(self, condition: Value) -> Value:
         test = self.sources[condition]
-        if test.op == "eq":
+        if test.is_a(Equal):
             ramp, other = (self.strides.pattern(each) for each in test.operands)
             if ramp and other and ramp.steps == LANE_STEPS and min(ramp.zeros, other.zeros) >= 5:
                 return constant(0, INT32)

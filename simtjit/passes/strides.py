@@ -5,32 +5,34 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 
-from simtjit.dtypes import SIGNED, DType
 from simtjit.ir.nodes import Apply, Program, known_integer
 from simtjit.ir.ramps import LANE_STEPS, NO_STEPS, reach
+from simtjit.ops.compare import Select
+from simtjit.ops.threads import LaneId
 from simtjit.passes.ranges import Ranges
 from simtjit.passes.uniformity import MAX_ZEROS, UNIFORM, Pattern, Steps, Uniformity, trailing_zeros
+from simtjit.support.dtypes import SIGNED, DType
 
 
 class Strides(Uniformity):
-    """A rule returns None where it knows no more than uniformity does."""
+    """An operation's rule is the method named after it. It returns None where uniformity says as much."""
 
     def __init__(self, program: Program) -> None:
         self.ranges = Ranges(program)
         super().__init__(program)
 
     def derive(self, node: Apply) -> Pattern | None:
-        if node.op == "lane_id":
+        if node.is_a(LaneId):
             return Pattern(LANE_STEPS, MAX_ZEROS)
         found = self.by_rule(node)
         if found is None:
-            return super().derive(node) and Pattern(NO_STEPS, trailing_zeros(node.attrs.get("multiple", 1)))
+            return super().derive(node) and Pattern(NO_STEPS, trailing_zeros(node.op.multiple(node)))
         steps = found.steps if found.is_flat else _each(found.steps, SIGNED[node.dtype.bits].wrap)
         return Pattern(steps, min(found.zeros, MAX_ZEROS))
 
     def by_rule(self, node: Apply) -> Pattern | None:
-        rule = getattr(self, f"rule_{node.op}", None)
-        if rule is None or not all(can_ramp(each.dtype) for each in node.operands[node.op == "select" :]):
+        rule = getattr(self, f"rule_{node.op.name}", None)
+        if rule is None or not all(can_ramp(each.dtype) for each in node.operands[node.is_a(Select) :]):
             return None
         patterns = [self.pattern(each) for each in node.operands]
         return None if None in patterns else rule(node, *patterns)
@@ -102,7 +104,9 @@ class Strides(Uniformity):
         return _setting_bits(node, a, b, lambda step, mask: step & ~mask)
 
     def rule_xor(self, node: Apply, a: Pattern, b: Pattern) -> Pattern | None:
-        return _setting_bits(node, a, b, lambda step, mask: -step if step & mask else step)
+        """Steps whose signs are known only at run time cost more than the vector does."""
+        found = _setting_bits(node, a, b, lambda step, mask: -step if step & mask else step)
+        return found if found is not None and found.known_steps is not None else None
 
     # A warp whose base is aligned stays inside one aligned chunk.
 

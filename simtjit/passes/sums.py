@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
-from simtjit.dtypes import INTEGERS_32, INTEGERS_64
 from simtjit.ir.nodes import Memory, Program, Space, applies
+from simtjit.ops.atomics import AtomicAdd, AtomicSub
+from simtjit.support.dtypes import INTEGERS_32, INTEGERS_64
 
 _WORDS = (*INTEGERS_32, *INTEGERS_64)
 
 
-def summed_arrays(programs: Iterable[Program]) -> list[Memory]:
+def summed_arrays(program: Program) -> list[Memory]:
     is_summed: dict[Memory, bool] = {}
-    for node in (node for program in programs for node in applies(program.root)):
-        if node.op == "yield":  # deadlock is told from memory that stays the same
+    for node in applies(program.root):
+        if node.op.yields:  # deadlock is told from memory that stays the same
             return []
-        for memory in (each for each in node.attrs.values() if isinstance(each, Memory)):
-            only_adds = node.op in ("atomic_add", "atomic_sub") and node.result is None and memory is memory.root
+        for memory in (each.memory for each in node.accesses):
+            only_adds = node.is_a(AtomicAdd, AtomicSub) and node.result is None and memory is memory.root
             is_summed[memory.root] = is_summed.get(memory.root, True) and only_adds
     return [
         memory

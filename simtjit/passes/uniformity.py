@@ -21,7 +21,6 @@ from simtjit.ir.nodes import (
     regions_of,
 )
 from simtjit.ir.ramps import NO_STEPS
-from simtjit.ops import OPS
 
 MAX_ZEROS = 16
 
@@ -84,7 +83,7 @@ class Uniformity:
         return pattern is not None and pattern.steps == NO_STEPS
 
     def derive(self, node: Apply) -> Pattern | None:
-        return UNIFORM if OPS[node.op].is_uniform(node, [self.is_uniform(each) for each in node.operands]) else None
+        return UNIFORM if node.op.is_uniform(node, [self.is_uniform(each) for each in node.operands]) else None
 
     def _meet(self, value: Value, new: Pattern | None, in_simt: bool) -> bool:
         """Weaken a value's pattern to cover `new` too, and say whether that changed it."""

@@ -1,69 +1,118 @@
-"""Unrolls short loops that steer a shuffle by their counter. A shuffle by a constant is several times faster."""
+"""Unrolls short loops whose counter steers a shuffle or indexes a local array.
+
+A shuffle by a constant is several times faster, and an array whose indices are constants can stay in registers.
+"""
 
 from __future__ import annotations
 
-import itertools
+from collections.abc import Iterator
 
 from simtjit.ir.nodes import (
     Apply,
     Block,
     If,
+    Jump,
     Loop,
     Program,
+    Region,
+    Space,
+    Target,
     Value,
     applies,
-    jumps_by_target,
     known_integer,
     walk,
 )
-from simtjit.ir.ranges import Range
+from simtjit.ir.ranges import FALSE, TRUE, Range
 from simtjit.ir.usage import data_sources, reachable
-from simtjit.ops import OPS
+from simtjit.passes.locals import MAX_ELEMENTS
 from simtjit.passes.ranges import result_range
 from simtjit.passes.rewriter import Rewriter
+from simtjit.passes.simplify import simplify
 
 MAX_TRIPS = 32
-MAX_OPERATIONS = 400  # in all the trips
+MAX_OPERATIONS = 600  # in all the trips of one loop
+MAX_GROWTH = 2000  # operations, after which no further level of a nest is unrolled
 
 
-def unroll_shuffle_loops(program: Program) -> Program:
-    trips = {loop: _trips(loop) for loop in walk(program.root) if isinstance(loop, Loop) and _is_worthwhile(loop)}
-    return _Unroller(program, trips).run() if any(trips.values()) else program
+def unroll_loops(program: Program) -> Program:
+    """A nest is unrolled from the outside in, since an inner loop's bounds may depend on an outer counter."""
+    limit = None
+    while trips := dict(_chosen(program)):
+        size = sum(1 for _ in applies(program.root))
+        limit = limit or size + MAX_GROWTH
+        if size > limit:
+            break
+        program = simplify(_Unroller(program, trips).run())
+    return program
+
+
+def _chosen(program: Program) -> Iterator[tuple[Loop, int]]:
+    inside: set[object] = set()
+    for loop in walk(program.root):
+        if isinstance(loop, Loop) and loop not in inside and _is_worthwhile(loop) and (trips := _trips(loop)):
+            inside.update(walk(loop))
+            yield loop, trips
 
 
 def _is_worthwhile(loop: Loop) -> bool:
-    nodes = list(itertools.islice(walk(loop), 1, None))
-    if any(isinstance(node, Loop) or (isinstance(node, Apply) and OPS[node.op].suspends) for node in nodes):
+    nodes = list(applies(loop))
+    if any(node.op.suspends for node in nodes) or any(isinstance(n, Loop) and n.takes_turns for n in walk(loop)):
         return False
-    controls = [each for node in applies(loop) if node.op.startswith("warp_shfl") for each in node.operands[1:]]
+    controls = [each for node in nodes if node.op.is_shuffle for each in node.operands[1:]]
+    for node in nodes:
+        if node.element and node.element.memory.space is Space.LOCAL and node.element.memory.count <= MAX_ELEMENTS:
+            controls.append(node.operands[0])
     return bool(controls) and not reachable(controls, data_sources(loop)).isdisjoint(loop.values)
 
 
 def _trips(loop: Loop) -> int:
-    """Run the loop's constant part, and return how often its test passes; 0 if that is unknown or too often."""
-    test, jumps, body = loop.body.end, jumps_by_target(loop)[loop], list(applies(loop))
-    if not isinstance(test, If) or len(jumps) != 1:
-        return 0
-    known: dict[Value, Range] = {}
-
-    def current(value: Value) -> Range:
-        number = known_integer(value)
-        return known.get(value, Range.of(value.dtype)) if number is None else Range(number, number)
-
-    carried = loop.initial
-    for trip in range(min(MAX_TRIPS, MAX_OPERATIONS // len(body)) + 1):
-        known = dict(zip(loop.values, map(current, carried), strict=True))
-        for node in body:
-            if node.result is not None:
-                known[node.result] = result_range(node, tuple(map(current, node.operands)))
-        if current(test.condition).low == 0:
-            return trip if current(test.condition).high == 0 else 0
-        carried = jumps[0].operands
+    """Return how often the loop's body can start at most; 0 if that is unknown or too often."""
+    trip = _Trip()
+    carried = [trip.range_of(each) for each in loop.initial]
+    for count in range(1, min(MAX_TRIPS, MAX_OPERATIONS // sum(1 for _ in applies(loop))) + 2):
+        trip.known = dict(zip(loop.values, carried, strict=True))
+        trip.follow(loop.body)
+        if loop not in trip.arriving:
+            return count
+        carried = trip.arriving.pop(loop)
     return 0
 
 
+class _Trip:
+    """Runs what is constant in one trip."""
+
+    def __init__(self) -> None:
+        self.known: dict[Value, Range] = {}
+        self.arriving: dict[Target, list[Range]] = {}
+
+    def range_of(self, value: Value) -> Range:
+        number = known_integer(value)
+        return self.known.get(value, Range.of(value.dtype)) if number is None else Range(number, number)
+
+    def follow(self, region: Region) -> None:
+        for statement in region.statements:
+            if isinstance(statement, Apply) and statement.result is not None:
+                self.known[statement.result] = result_range(statement, tuple(map(self.range_of, statement.operands)))
+            elif isinstance(statement, Block):
+                self.follow(statement.body)
+                if statement not in self.arriving:
+                    return
+                self.known.update(zip(statement.values, self.arriving.pop(statement), strict=True))
+        end = region.end
+        if isinstance(end, Jump):
+            ranges = [self.range_of(each) for each in end.operands]
+            pairs = zip(ranges, self.arriving.get(end.target, ranges), strict=True)
+            self.arriving[end.target] = [Range.around(*new, *old) for new, old in pairs]
+        elif isinstance(end, If):
+            for side, never in ((end.then, FALSE), (end.otherwise, TRUE)):
+                if self.range_of(end.condition) != never:
+                    self.follow(side)
+        elif isinstance(end, Loop):
+            self.follow(end.body)
+
+
 class _Unroller(Rewriter):
-    """Peels the trips off the front. The loop stays behind them, for `simplify` to find that it ends at once."""
+    """Peels the trips off the front. The loop stays behind them, for `simplify` to find that no lane gets to it."""
 
     def __init__(self, program: Program, trips: dict[Loop, int]) -> None:
         super().__init__(program)
@@ -71,7 +120,7 @@ class _Unroller(Rewriter):
 
     def loop(self, source: Loop) -> Loop:
         carried = [self.new(each) for each in source.initial]
-        for _ in range(self.trips.get(source, 0) and self.trips[source] + 1):
+        for _ in range(self.trips.get(source, 0)):
             trip = Block(values=[Value(each.dtype, each.name) for each in source.values])
             self.values.update(zip(source.values, carried, strict=True))
             self.open(source, trip)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from simtjit.dtypes import INT32, INT64
 from simtjit.ir.builder import Builder
 from simtjit.ir.nodes import (
     Apply,
@@ -25,13 +24,16 @@ from simtjit.ir.nodes import (
     walk,
 )
 from simtjit.ir.usage import data_sources, reachable
+from simtjit.ops.memory import Load, Store
+from simtjit.ops.synchronisation import GridSync
 from simtjit.passes.rewriter import Rewriter
+from simtjit.support.dtypes import INT32, INT64
 
 ITERATIONS_PER_TURN = 32
 
 
 def add_waits(program: Program) -> Program:
-    if any(node.op == "grid_sync" for node in applies(program.root)):
+    if any(node.is_a(GridSync) for node in applies(program.root)):
         program = _GridBarriers(program).run()
     reads = {loop: _awaited_reads(loop) for loop in walk(program.root) if isinstance(loop, Loop)}
     return _Yields(program, reads).run() if any(reads.values()) else program
@@ -53,8 +55,8 @@ def _awaited_reads(loop: Loop) -> list[Apply]:
                 escapes = [jump for jump in visit(statement.body, controls) if jump[0] is not statement]
                 controls = controls.union(*(conditions for _, conditions in escapes))
                 jumps += escapes
-            elif isinstance(statement, Apply) and statement.op == "store":
-                local_writes.setdefault(statement.attrs["memory"], []).extend([*statement.operands, *controls])
+            elif isinstance(statement, Apply) and statement.is_a(Store):
+                local_writes.setdefault(statement.attrs.memory, []).extend([*statement.operands, *controls])
         end = region.end
         if isinstance(end, Jump):
             for value in end.target.values if end.target in inside else ():
@@ -68,16 +70,16 @@ def _awaited_reads(loop: Loop) -> list[Apply]:
         return jumps
 
     visit(loop.body, frozenset())
-    reads = [node for node in applies(loop) if node.result is not None and "memory" in node.attrs]
-    for node in reads:
-        if node.result is not None and node.attrs["memory"].space is Space.LOCAL:
-            sources[node.result] += local_writes.get(node.attrs["memory"], ())
+    reads = {node: node.element.memory for node in applies(loop) if node.result is not None and node.element}
+    for node, memory in reads.items():
+        if node.result is not None and memory.space is Space.LOCAL:
+            sources[node.result] += local_writes.get(memory, ())
     deciding = reachable(exits, sources)
     return [
         node
-        for node in reads
+        for node, memory in reads.items()
         if node.result in deciding
-        and node.attrs["memory"].space not in (Space.LOCAL, Space.TABLE)
+        and memory.space not in (Space.LOCAL, Space.TABLE)
         # A `for` loop that reads at its own index is searching, not waiting.
         and not (loop.counted and loop.values[0] in reachable(node.operands[:1], data))
     ]
@@ -86,12 +88,12 @@ def _awaited_reads(loop: Loop) -> list[Apply]:
 class _Yields(Rewriter):
     def __init__(self, program: Program, reads: dict[Loop, list[Apply]]) -> None:
         super().__init__(program)
-        self.volatile = {node for nodes in reads.values() for node in nodes if node.op == "load"}
+        self.volatile = {node for nodes in reads.values() for node in nodes if node.is_a(Load)}
         self.counters: dict[Target, Value] = {loop: Value(INT32) for loop, nodes in reads.items() if nodes}
 
     def apply(self, node: Apply, operands: Sequence[Value]) -> Value | None:
         return super().apply(
-            replace(node, attrs={**node.attrs, "volatile": True}) if node in self.volatile else node, operands
+            replace(node, attrs=node.attrs._replace(volatile=True)) if node in self.volatile else node, operands
         )
 
     def receive(self, source: Target, copy: Target) -> None:
@@ -117,19 +119,19 @@ class _GridBarriers(Rewriter):
 
     def __init__(self, program: Program) -> None:
         super().__init__(program)
-        teams = (node for node in walk(program.root) if isinstance(node, Threads))
-        self.in_simt_code = {node for team in teams for node in applies(team)}
+        launches = (node for node in walk(program.root) if isinstance(node, Threads))
+        self.in_simt_code = {node for threads in launches for node in applies(threads)}
         self.elected = Memory("elected", Space.SHARED, INT32, 1)
         self.arrivals = Memory("arrivals", Space.GRID, INT64, 1)
 
     def apply(self, node: Apply, operands: Sequence[Value]) -> Value | None:
-        if node.op != "grid_sync":
+        if not node.is_a(GridSync):
             return super().apply(node, operands)
         builder, first = self.builder, constant(0, INT64)
         if node not in self.in_simt_code:
             self._arrive_and_wait(builder, first)
             return None
-        builder.effect("store", first, constant(0, INT32), memory=self.elected, volatile=False)
+        builder.effect("store", first, constant(0, INT32), memory=self.elected)
         builder.effect("syncthreads")
         ticket = builder.apply("atomic_add", INT32, first, constant(1, INT32), memory=self.elected)
         with builder.when(builder.compare("eq", ticket, 0)):

@@ -8,15 +8,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from simtjit.dtypes import BOOL, WARP_SIZE
-from simtjit.ir.launch import GRACE_AFTER_FAULT, Fault, Launch, Outcome
-from simtjit.ir.nodes import Apply, Program, Space, Value, memories_of
-from simtjit.ir.stalls import History, Judge, digest
+from simtjit.execution.deadlock import History, Judge, digest
+from simtjit.execution.launch import GRACE_AFTER_FAULT, Fault, Launch, Outcome
+from simtjit.execution.stop_report import explain_interrupt
+from simtjit.ir.nodes import Apply, Program, Space, memories_of
 from simtjit.ir.usage import needed_values
-from simtjit.ir.whereabouts import explain_interrupt
-from simtjit.ops import acts, exact
-from simtjit.progress import Progress
+from simtjit.ops import exact
 from simtjit.reference.interpreter import BlockRun, Device, Stop
+from simtjit.support.dtypes import BOOL, WARP_SIZE
+from simtjit.support.progress import Progress
 
 
 def run(program: Program, launch: Launch) -> Outcome:
@@ -47,9 +47,8 @@ class _Scheduler:
         deadline = time.monotonic() + (launch.timeout or math.inf)
         self.device = Device(launch, memories, deadline, Progress(program.name, launch.grid.block_count))
         self.values = {
-            parameter: exact.filled(word % (1 << parameter.dtype.bits), parameter.dtype, WARP_SIZE)
-            for parameter, word in zip(program.parameters, launch.words, strict=True)
-            if isinstance(parameter, Value)
+            value: exact.filled(launch.words[place] % (1 << value.dtype.bits), value.dtype, WARP_SIZE)
+            for value, place in program.parameters.values.items()
         }
         self.limit = launch.grid.block_count  # blocks from this number up must stop
         self.unstarted = self._numbers()
@@ -63,7 +62,7 @@ class _Scheduler:
             first += len(order)
 
     def run(self) -> None:
-        history, needed = History(), needed_values(self.program.root, acts)
+        history, needed = History(), needed_values(self.program.root)
 
         def blocks() -> bytes:
             return digest(part for _, (block, _) in sorted(self.parked.items()) for part in block.state(needed))

@@ -5,16 +5,14 @@ from __future__ import annotations
 import functools
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simtjit.dtypes import WARP_SIZE
-from simtjit.errors import Position
-from simtjit.ir.launch import (
+from simtjit.execution.launch import (
     BARRIER_SKIPPED,
     BARRIERS_DIFFER,
     DEADLOCKED,
@@ -24,6 +22,7 @@ from simtjit.ir.launch import (
     Fault,
     Launch,
     Printed,
+    Problem,
     fault_at,
 )
 from simtjit.ir.nodes import (
@@ -41,9 +40,11 @@ from simtjit.ir.nodes import (
     Threads,
     Value,
 )
-from simtjit.ops import OPS, exact
+from simtjit.ops import exact
 from simtjit.ops.registry import Lanes
-from simtjit.progress import Progress
+from simtjit.support.dtypes import WARP_SIZE
+from simtjit.support.errors import Position
+from simtjit.support.progress import Progress
 
 Mask = NDArray[np.bool_]
 Elements = tuple[NDArray[Any], int]  # a flat array, and the place in it of offset 0
@@ -82,6 +83,7 @@ class BlockRun:
         self.warps = [scalar_unit]
         scalar_unit.check_deadline(program.position)
         for wait in scalar_unit.run(program.root):
+            assert isinstance(wait, Apply)
             if len(self.warps) == 1:
                 self.if_deadlocked = scalar_unit.fault_at(wait.position, DEADLOCKED, scalar_unit.active)
             yield wait
@@ -96,15 +98,21 @@ class BlockRun:
         ready, waiting, barrier, patience = warps, set(), None, ROUNDS_BEFORE_PARKING
         while ready:
             spinning: dict[WarpRun, Apply] = {}
+            turning: list[WarpRun] = []
             for warp in ready:
                 reached = next(steps[warp], None)
-                if reached is not None and reached.op == "yield":
+                if isinstance(reached, Loop):
+                    turning.append(warp)
+                elif reached is not None and reached.op.yields:
                     spinning[warp] = reached
                 elif reached is not None:
                     if barrier not in (None, reached):
                         raise Stop(warp.fault_at(reached.position, BARRIERS_DIFFER, warp.active))
                     barrier = reached
                     waiting.add(warp)
+            if turning:  # no program has both turns and waits
+                ready = turning
+                continue
             if spinning:
                 ready, patience = list(spinning), patience - 1
                 if not patience:
@@ -169,9 +177,9 @@ class WarpRun:
         for lane in np.flatnonzero(self.active):
             if device.printed_words.setdefault(core, 0) <= MAX_PRINTED_WORDS:
                 device.printed_words[core] += 2 + len(values)
-                device.printed.append(Printed(self.block.number, node.attrs["pieces"], [each[lane] for each in values]))
+                device.printed.append(Printed(self.block.number, node.attrs.pieces, [each[lane] for each in values]))
 
-    def fault_at(self, position: Position, problem: Mapping[str, Any], lanes: Mask, *details: Lanes) -> Fault:
+    def fault_at(self, position: Position, problem: Problem, lanes: Mask, *details: Lanes) -> Fault:
         lane = int(lanes.argmax())
         thread = self.number * WARP_SIZE + lane
         return fault_at(position, problem, self.block.number, thread, [each[lane] for each in details])
@@ -187,7 +195,7 @@ class WarpRun:
     def read(self, value: Value) -> Lanes:
         return exact.filled(value.bits, value.dtype, WARP_SIZE) if isinstance(value, Constant) else self.values[value]
 
-    def run(self, target: Block | Threads) -> Iterator[Apply]:
+    def run(self, target: Block | Threads) -> Iterator[Apply | Loop]:
         self.arrivals[target] = []
         yield from self._region(target.body)
         self._rejoin(target)
@@ -202,7 +210,7 @@ class WarpRun:
                 self.defined_in[value] = self.active
         self.arrivals[target] = []
 
-    def _region(self, region: Region) -> Iterator[Apply]:
+    def _region(self, region: Region) -> Iterator[Apply | Loop]:
         for statement in region.statements:
             if isinstance(statement, Threads):
                 yield from self.block.run_threads(statement, self.values)
@@ -210,14 +218,14 @@ class WarpRun:
                 yield from self.run(statement)
                 if not self.active.any():
                     return
-            elif OPS[statement.op].suspends:
-                if statement.op == "syncthreads" and (self.active != self.alive).any():
+            elif statement.op.suspends:
+                if statement.op.is_barrier and (self.active != self.alive).any():
                     raise Stop(self.fault_at(statement.position, BARRIER_SKIPPED, self.active))
                 yield statement
             else:
                 if self.block.device.launch.watcher is not None:
                     self.block.device.launch.watcher(self, statement)
-                result = OPS[statement.op].reference(self, statement, *map(self.read, statement.operands))
+                result = statement.op.reference(self, statement, *map(self.read, statement.operands))
                 if statement.result is not None:
                     assert result.dtype == statement.dtype.numpy, f"{statement.op} gave {result.dtype}"
                     self.values[statement.result], self.defined_in[statement.result] = result, self.active
@@ -238,6 +246,8 @@ class WarpRun:
                 self._rejoin(end)
                 self.check_deadline(end.position)
                 yield from self._region(end.body)
+                if end.takes_turns and self.arrivals[end]:
+                    yield end
 
 
 def _fresh(memory: Memory, copies: int) -> NDArray[Any]:

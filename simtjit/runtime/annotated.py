@@ -1,4 +1,4 @@
-"""The arguments of `pl.jit` kernels, which their annotations govern. As on a card, only an address is passed."""
+"""Arguments that a declared type governs, as in `pl.jit` kernels. As on a card, only an address is passed."""
 
 from __future__ import annotations
 
@@ -9,14 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simtjit.dtypes import BOOL, FP32, HALVES, HF8, INT64, UINT16, UINT32, DType, to_bits
-from simtjit.errors import Refusal
-from simtjit.frontend.functions import Extent, Marked, Ptr, Tensor, expect_kernel_annotation
-from simtjit.frontend.program import ArrayType
+from simtjit.frontend.annotations import Extent, Ptr, Tensor
+from simtjit.ir.parameters import ArrayWords
 from simtjit.runtime.arguments import Argument, array_of, check_plain_tensor, kind_of, scalar_argument
+from simtjit.semantics.argument_types import PointerType, ScalarType, StructType, TensorType
 from simtjit.semantics.structs import Field, Struct
-from simtjit.semantics.values import POINTER
-from simtjit.vendor_errors import InvalidFormat, InvalidShape, InvalidType, InvalidVal, NotSupported
+from simtjit.support.dtypes import BOOL, FP32, HALVES, HF8, INT64, UINT16, UINT32, DType, to_bits
+from simtjit.support.errors import Refusal
+from simtjit.support.vendor_errors import InvalidFormat, InvalidShape, InvalidType, InvalidVal, NotSupported
 
 MAX_FIELD_LENGTH = 2048
 _FIELD_DTYPES = {"int": INT64, "float": FP32, "bool": BOOL}
@@ -31,27 +31,29 @@ class Storage(NamedTuple):
     owner: Any
 
 
-def annotated_argument(function: Marked, name: str, given: Any, chosen: DType | None) -> Argument:
-    wanted = expect_kernel_annotation(function, name)
+def annotated_argument(wanted: Any, name: str, given: Any, chosen: DType | None) -> Argument:
+    """`chosen` is the dtype that the launch's variant puts in place of the declared one."""
     if isinstance(wanted, DType):
         return _scalar(name, chosen or wanted, given)
     if not isinstance(wanted, (Tensor, Ptr)):
         return _struct(name, wanted, given)
     dtype, storage = chosen or wanted.dtype, None if given is None else _storage(name, given)
     shape: tuple[int, ...]
+    kind: PointerType | TensorType
     if isinstance(wanted, Ptr):
-        shape, argument_type = (), ArrayType(dtype, (), True, kind=POINTER, is_null=storage is None)
+        shape, kind = (), PointerType(dtype, storage is None)
     else:
         sizes = _checked_sizes(name, wanted, dtype, storage)
         shape = tuple(real for _, real in sizes)
         static = tuple(None if size is Extent.DYNAMIC else real for size, real in sizes)
-        argument_type = ArrayType(dtype, static, True, is_null=storage is None, layout=wanted.layout)
+        kind = TensorType(dtype, static, storage is None, wanted.layout)
+    strides = (0,) * len(shape)  # never read: they follow from the shape
     if storage is None:
-        return Argument(argument_type, (0, 0, *shape, *shape), True)
+        return Argument(kind, ArrayWords(0, 0, shape, strides).in_order(), True)
     if storage.address % dtype.size:
         raise Refusal(InvalidFormat, f"`{name}` is not aligned for {dtype}", "pass a copy")
-    words = (storage.address, storage.bytes // dtype.size, *shape, *shape)
-    return Argument(argument_type, words, storage.writable, storage.owner)
+    words = ArrayWords(storage.address, storage.bytes // dtype.size, shape, strides)
+    return Argument(kind, words.in_order(), storage.writable, storage.owner)
 
 
 def _storage(name: str, given: Any) -> Storage:
@@ -112,7 +114,7 @@ def _scalar(name: str, dtype: DType, given: Any) -> Argument:
         raise Refusal(InvalidType, problem, f"pass a Python `{expected.__name__}`")
     if isinstance(number, int):
         scalar_argument(name, number)  # the value wraps to the dtype, but must fit the 64 bits that are passed
-    return Argument(dtype, (to_bits(number, dtype),))
+    return Argument(ScalarType(dtype), (to_bits(number, dtype),))
 
 
 def _field(member: dataclasses.Field[Any]) -> Field:
@@ -129,7 +131,7 @@ def _struct(name: str, wanted: Any, given: Any) -> Argument:
         is_namesake = type(given).__name__ == wanted.__name__
         advice = "the class was defined again; define the kernel again too" if is_namesake else ""
         raise Refusal(InvalidType, f"`{name}` must be a `{wanted.__name__}`, but is {kind_of(given)}", advice)
-    kind = Struct(wanted.__name__, tuple(map(_field, dataclasses.fields(wanted))), is_argument=True)
+    kind = Struct(wanted.__name__, tuple(map(_field, dataclasses.fields(wanted))))
     words: list[int] = []
     for field in kind.fields:
         label, content = f"{name}.{field.name}", getattr(given, field.name)
@@ -139,4 +141,4 @@ def _struct(name: str, wanted: Any, given: Any) -> Argument:
             widened = float(item) if field.dtype is FP32 and type(item) is int else item
             words += _scalar(label, field.dtype, widened).words
     buffer = np.array(words, np.uint64)
-    return Argument(ArrayType(INT64, (), True, kind=kind), (buffer.ctypes.data, buffer.size), False, buffer)
+    return Argument(StructType(kind), ArrayWords(buffer.ctypes.data, buffer.size).in_order(), False, buffer)

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 import sys
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from simtjit.dtypes import BOOL, BY_NAME, FP32, INT64, UINT64, DType, from_numpy, to_bits
-from simtjit.errors import Refusal
-from simtjit.frontend.functions import Marked
-from simtjit.frontend.program import ArgumentType, ArrayType, stand_in
+from simtjit.ir.parameters import ArrayWords
 from simtjit.ir.ranges import MAX_EXTENT
-from simtjit.semantics.values import Record
-from simtjit.vendor_errors import InvalidFormat, InvalidShape, InvalidType, OutOfRange
+from simtjit.runtime import dlpack
+from simtjit.semantics.argument_types import ArgumentType, ArrayType, ScalarType, TensorType
+from simtjit.semantics.dialects import Dialect
+from simtjit.semantics.views import VectorType
+from simtjit.support.dtypes import BOOL, BY_NAME, FP32, INT64, UINT64, DType, from_numpy, to_bits
+from simtjit.support.errors import Refusal
+from simtjit.support.vendor_errors import InvalidFormat, InvalidShape, InvalidType, OutOfRange
 
 
 class Argument(NamedTuple):
@@ -35,32 +36,25 @@ class Array(NamedTuple):
     owner: Any
 
 
-def argument_for(function: Marked, name: str, given: Any) -> Argument:
-    record = Record.named(given.dtype) if isinstance(given, np.ndarray) and not function.strict else None
-    if record is not None:
-        return _short_vectors(name, given, record)
+def argument_for(dialect: Dialect, name: str, given: Any) -> Argument:
+    """For an argument that has its own type."""
+    if type(given) in (bool, int, float):
+        return scalar_argument(name, given)
+    is_record = isinstance(given, np.ndarray) and given.dtype.names
+    vector = VectorType.named(given.dtype) if is_record and dialect.checks_each_axis else None
+    if vector is not None:
+        _check_unmasked(name, given)
+        given = given[..., None].view(vector.element.numpy)
     array = array_of(name, given)
     if array is None:
-        argument = scalar_argument(name, given)
+        return scalar_argument(name, given)
+    kind: ArgumentType
+    if dialect.checks_each_axis:
+        kind = ArrayType(array.dtype, len(array.shape), array.contiguous, vector)
     else:
-        argument = _passed(array, _dense(name, array).shape if function.strict else (None,) * len(array.shape))
-    if function.strict:
-        function.check_family(name, stand_in(name, argument.type))
-    return argument
-
-
-def _short_vectors(name: str, given: np.ndarray[Any, Any], record: Record) -> Argument:
-    members = array_of(name, given[..., None].view(record.element.numpy))
-    assert members is not None
-    argument = _passed(members, ())
-    return argument._replace(
-        type=ArrayType(members.dtype, (*[None] * given.ndim, record.places), members.contiguous, record)
-    )
-
-
-def _passed(array: Array, static_shape: tuple[int | None, ...]) -> Argument:
-    words = (array.address, math.prod(array.shape), *array.shape, *array.strides)
-    return Argument(ArrayType(array.dtype, static_shape, array.contiguous), words, array.writable, array.owner)
+        kind = TensorType(array.dtype, _dense(name, array).shape)
+    words = ArrayWords(array.address, math.prod(array.shape), array.shape, array.strides)
+    return Argument(kind, words.in_order(), array.writable, array.owner)
 
 
 def scalar_argument(name: str, given: Any) -> Argument:
@@ -71,11 +65,11 @@ def scalar_argument(name: str, given: Any) -> Argument:
             raise Refusal(OutOfRange, f"the integer `{name}` does not fit in 64 bits", "mask it, or pass a float")
         dtype = INT64 if given <= INT64.highest else UINT64
     elif isinstance(given, np.generic):
-        return Argument(_element_dtype(name, given.dtype), (int.from_bytes(given.tobytes(), "little"),))
+        return Argument(ScalarType(_element_dtype(name, given.dtype)), (int.from_bytes(given.tobytes(), "little"),))
     else:
         advice = "pass `np.array(...)`" if isinstance(given, (list, tuple)) else "pass an array or a number"
         raise Refusal(InvalidType, f"`{name}` is {kind_of(given)}, which a kernel cannot take", advice)
-    return Argument(dtype, (to_bits(given, dtype),))
+    return Argument(ScalarType(dtype), (to_bits(given, dtype),))
 
 
 def kind_of(given: Any) -> str:
@@ -99,7 +93,8 @@ def _element_dtype(name: str, given: np.dtype[Any]) -> DType:
 
 def array_of(name: str, given: Any) -> Array | None:
     if isinstance(given, np.ndarray):
-        array = _from_numpy(name, given)
+        _check_unmasked(name, given)
+        array = _from_numpy(name, given, _element_dtype(name, given.dtype))
     elif "torch" in sys.modules and isinstance(given, sys.modules["torch"].Tensor):
         with sys.modules["torch"]._C.DisableTorchFunction():  # a simulated npu tensor is then a CPU one
             array = _from_torch(name, given)
@@ -118,8 +113,14 @@ def _misaligned(name: str) -> Refusal:
     return Refusal(InvalidFormat, f"the elements of `{name}` are not aligned to their size", f"pass `{name}.copy()`")
 
 
-def _from_numpy(name: str, given: np.ndarray[Any, Any]) -> Array:
-    dtype, flags = _element_dtype(name, given.dtype), given.flags
+def _check_unmasked(name: str, given: np.ndarray[Any, Any]) -> None:
+    if type(given) is not np.ndarray and isinstance(given, np.ma.MaskedArray):
+        advice = f"pass `{name}.filled(0)`, or `{name}.data` and `np.ma.getmaskarray({name})`"
+        raise Refusal(InvalidType, f"`{name}` is a masked array, and a kernel would not see its mask", advice)
+
+
+def _from_numpy(name: str, given: np.ndarray[Any, Any], dtype: DType) -> Array:
+    flags = given.flags
     if not flags.c_contiguous and any(
         step % dtype.size and size > 1 for step, size in zip(given.strides, given.shape, strict=True)
     ):
@@ -132,19 +133,26 @@ def check_plain_tensor(name: str, given: Any) -> None:
     if given.device.type != "cpu" or str(given.layout) != "torch.strided" or given.is_neg() or given.is_nested:
         advice = f"pass `{name}.cpu().to_dense().resolve_neg()`"
         raise Refusal(InvalidType, f"`{name}` is not a plain tensor in CPU memory", advice)
+    if not given.numel():
+        return
+    try:
+        room = given.untyped_storage().nbytes() if given.data_ptr() and given.untyped_storage().data_ptr() else 0
+    except RuntimeError:  # a wrapper, such as those of `torch.vmap`
+        room = 0
+    last = sum((size - 1) * step for size, step in zip(given.shape, given.stride(), strict=True))
+    needed = (given.storage_offset() + last + 1) * given.element_size()
+    if not room:
+        raise Refusal(InvalidType, f"`{name}` has no memory of its own", "pass a plain tensor that has storage")
+    if needed > room:
+        problem = f"`{name}` needs {needed} bytes of storage, but its storage has {room}"
+        raise Refusal(InvalidType, problem, "pass a tensor whose storage has not been shrunk")
 
 
 def _from_dlpack(name: str, given: Any) -> Array:
     try:
-        array = _from_numpy(name, np.from_dlpack(given))
-    except (BufferError, RuntimeError, TypeError, ValueError) as error:
-        raise Refusal(InvalidType, f"`{name}` cannot be shared with the CPU: {error}", "pass a NumPy array") from None
-    # NumPy takes the first protocol's arrays as read-only. It has no such flag, so read-only producers refuse it.
-    with contextlib.suppress(BufferError, RuntimeError, TypeError):
-        if not array.writable:
-            given.__dlpack__()
-            return array._replace(writable=True)
-    return array
+        return _from_numpy(name, *dlpack.borrow(given))
+    except (BufferError, OverflowError, RuntimeError, TypeError, ValueError) as error:
+        raise Refusal(InvalidType, f"a kernel cannot take `{name}`: {error}", "pass a NumPy array") from None
 
 
 def _from_torch(name: str, given: Any) -> Array:
@@ -154,8 +162,6 @@ def _from_torch(name: str, given: Any) -> Array:
     if spelled not in BY_NAME:
         advice = f"pass `{name}.float()`, which is float32"
         raise Refusal(InvalidType, f"`{name}` is {spelled}, and the chip has no {spelled}", advice)
-    if not given.data_ptr() and given.numel():
-        raise Refusal(InvalidType, f"`{name}` has no memory of its own", f"pass `{name}.clone()`")
     return Array(
         given.data_ptr(), BY_NAME[spelled], tuple(given.shape), given.stride(), given.is_contiguous(), True, given
     )

@@ -8,18 +8,23 @@ import warnings
 from collections.abc import Callable
 from typing import Any, overload
 
-from simtjit.dtypes import DType
-from simtjit.errors import Refusal
-from simtjit.frontend.functions import Ptr, Role, Tensor
-from simtjit.frontend.source import caller_position
-from simtjit.frontend.wrappers import unwrapped
+from simtjit.frontend.annotations import Ptr, Tensor
+from simtjit.frontend.python.program import PythonSource
+from simtjit.frontend.python.wrappers import unwrapped
+from simtjit.frontend.source import Role
 from simtjit.runtime.kernel import Kernel
 from simtjit.runtime.variants import Variants
-from simtjit.vendor_errors import InvalidArgument, InvalidType, InvalidVal, NotSupported
+from simtjit.semantics.dialects import STRICT
+from simtjit.support.callers import caller_position
+from simtjit.support.dtypes import DType
+from simtjit.support.errors import Refusal
+from simtjit.support.vendor_errors import InvalidArgument, InvalidType, InvalidVal, NotSupported
 
 Function = Callable[..., Any]
 
 _NO_EFFECT = ("name", "sanitizer", "compile_timeout", "sk_cap")
+
+Kernel._source_of = PythonSource
 
 
 class NpuArch(enum.Enum):
@@ -130,4 +135,4 @@ def _check_mode(mode: Any, max_threads: Any) -> None:
 def _refused(category: Any, problem: str, advice: str) -> Exception:
     position = caller_position()
     assert position is not None
-    return Refusal(category, problem, advice).compile_error(position, strict=True)
+    return STRICT.compile_error(Refusal(category, problem, advice), position)

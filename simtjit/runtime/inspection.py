@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from simtjit.frontend.program import Translation
+from simtjit.frontend.source import Translation
 from simtjit.ir.printer import to_text
-from simtjit.semantics.values import ArrayView, Scalar
+from simtjit.semantics.values import Scalar
+from simtjit.semantics.views import View
 
 if TYPE_CHECKING:
-    from simtjit.backend.engine import Compiled
+    from simtjit.backend.executor.engine import Compiled
 
 
 class Variable(NamedTuple):
@@ -32,16 +33,14 @@ class Inspection:
 
     @staticmethod
     def of(translation: Translation, compiled: Compiled) -> Inspection:
-        from simtjit.backend.builds import optimise_and_lower
-        from simtjit.backend.compiler import assembly
+        from simtjit.backend.jit.builds import optimise_and_lower
+        from simtjit.backend.jit.compiler import assembly
 
-        versions, lowered = optimise_and_lower(compiled.program, compiled.recipe, "kernel")
-        assignments = translation.variables.items()
-        variables = (Variable(place.function, place.lineno, name, _dtype(item)) for (place, name), item in assignments)
-        texts, llvm = (
-            (to_text(translation.program), to_text(versions.usual or versions.general)),
-            str(lowered.unit.module),
-        )
+        optimised, lowered = optimise_and_lower(compiled.program, compiled.recipe, "kernel")
+        assignments = translation.assignments()
+        variables = (Variable(place.function, place.lineno, name, _dtype(item)) for place, name, item in assignments)
+        texts = to_text(translation.program), to_text(optimised)
+        llvm = str(lowered.unit.module)
         return Inspection(list(dict.fromkeys(variables)), *texts, llvm, assembly(llvm))
 
     def __repr__(self) -> str:
@@ -54,7 +53,7 @@ class Inspection:
 
 
 def _dtype(item: Any) -> str:
-    if isinstance(item, ArrayView):
+    if isinstance(item, View):
         sizes = ", ".join(str(size) if isinstance(size, int) else ":" for size in item.shape)
         return f"{item.memory.dtype}[{sizes}] ({item.memory.space.value})"
     if isinstance(item, Scalar):

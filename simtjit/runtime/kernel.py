@@ -1,52 +1,70 @@
-"""A launchable function, with its compiled forms."""
+"""A launchable source, with its compiled forms."""
 
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, ClassVar
 
-from simtjit.compiling import compile_lock, room_to_recurse
-from simtjit.errors import Error, Refusal
-from simtjit.frontend.functions import Marked, Role, expect_kernel_annotation
-from simtjit.frontend.program import ArgumentType, Translation, too_deep, translate
-from simtjit.frontend.source import caller_position
-from simtjit.ir.launch import Launch, Outcome
+from simtjit.execution.launch import Launch, Outcome
+from simtjit.frontend.source import Decorated, Role, Source, Translation
 from simtjit.runtime.annotated import annotated_argument
 from simtjit.runtime.arguments import Argument, argument_for
 from simtjit.runtime.geometry import grid_of
 from simtjit.runtime.inspection import Inspection
 from simtjit.runtime.launchers import Shortcut, key_of, launcher
+from simtjit.runtime.overloads import Overload
 from simtjit.runtime.reporting import fault_error, warn_of_late_barrier, warn_of_oversized_launch, write_output
-from simtjit.runtime.specialisation import Specialisation
 from simtjit.runtime.tools import Instrumented, Tools
-from simtjit.runtime.variants import Choice, Variants
-from simtjit.settings import setting, settings_token
-from simtjit.vendor_errors import InvalidType, NotSupported, RuntimeFailure
+from simtjit.runtime.variants import NO_CHOICE, Choice, Variants
+from simtjit.semantics.argument_types import ArgumentType
+from simtjit.support.callers import caller_position
+from simtjit.support.compiling import compile_lock, room_to_recurse
+from simtjit.support.errors import Error, Refusal
+from simtjit.support.settings import setting, settings_token
+from simtjit.support.vendor_errors import InvalidType, NotSupported, RuntimeFailure
 
 MAX_LAUNCHERS = 64
+MAX_BLOCKS_UNDER_WAY = 1 << 20  # each needs memory of its own
 
 
-class Kernel(Marked):
+def _of_source(name: str) -> Any:
+    return property(
+        lambda kernel: getattr(kernel._source, name), lambda kernel, new: setattr(kernel._source, name, new)
+    )
+
+
+class Kernel(Decorated):
     """What the decorators return. `kernel[sizes](arguments)` runs it, and returns when it has finished."""
+
+    name, signature, max_threads, function = map(_of_source, ("name", "signature", "max_threads", "function"))
+    # Programs may read these too: they have been released.
+    role, position, annotation, captured = map(_of_source, ("role", "position", "annotation", "captured"))
+    surroundings, check_family, check_parameters = map(_of_source, ("surroundings", "check_family", "check_parameters"))
+    strict = property(lambda self: self.role is not Role.RELAXED)
+    _source_of: ClassVar[Callable[..., Any]]  # the decorators supply it, so that this module knows no language
 
     def __init__(
         self,
         function: Any,
-        role: Role,
+        role: Role | None = None,
         max_threads: Any = None,
         variants: Variants | None = None,
         auto_mutex: bool = True,
         lacks: str = "",
     ) -> None:
-        """`lacks` names a feature that the decorator asked for and simtjit does not have."""
-        super().__init__(function, role, max_threads)
-        self._variants, self._auto_mutex, self._lacks = variants or Variants(), auto_mutex, lacks
-        self._specialisations: dict[tuple[tuple[ArgumentType, ...], Choice], Specialisation] = {}
+        """`function` is a Python function with a `role`, or else the `Source` of another front end."""
+        source = function
+        if role is not None:
+            source = Kernel._source_of(function, role, max_threads, auto_mutex, lacks)
+            for name in ("__qualname__", "__module__", "__doc__"):
+                setattr(self, name, getattr(source.function, name))
+        self._source: Source = source
+        self.__name__, self._variants = source.name, variants or Variants()
+        self._overloads: dict[tuple[tuple[ArgumentType, ...], Choice], Overload] = {}
         self._launchers: dict[Hashable, Callable[..., None]] = {}
         self._warned: set[tuple[str, str, int]] = set()
-        parameters = self.signature.parameters.values()
+        parameters = source.signature.parameters.values()
         self._names = [each.name for each in parameters]
         self._all_positional = all(each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters)
 
@@ -54,7 +72,13 @@ class Kernel(Marked):
         return f"<simtjit kernel {self.name}{self.signature}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_specialisations": {}, "_launchers": {}, "_warned": set()}
+        return vars(self) | {"_overloads": {}, "_launchers": {}, "_warned": set()}
+
+    def __deepcopy__(self, copies: object = None) -> Kernel:
+        """As with a function, a copy is the thing itself."""
+        return self
+
+    __copy__ = __deepcopy__
 
     __iter__ = None  # or Python would iterate for ever through `__getitem__`
 
@@ -79,16 +103,18 @@ class Kernel(Marked):
         return self._without_own_frames(self._inspect, args, kwargs)
 
     def _without_own_frames(self, action: Callable[..., Any], *operands: Any) -> Any:
-        __tracebackhide__ = True
+        __tracebackhide__, source = True, self._source
         try:
             with room_to_recurse():
                 return action(*operands)
         except Refusal as refusal:
-            error: BaseException = refusal.launch_error(caller_position() or self.position, self.strict)
+            position = caller_position() or source.position
+            error: BaseException = refusal.launch_error(position, source.dialect.raises_vendor_errors)
         except Error as raised:
             error, raised.__context__ = raised.with_traceback(None), None
         except RecursionError:
-            error = too_deep(self)
+            problem, advice = f"`{source.name}` is nested too deeply", "flatten long chains of calls or `elif`"
+            error = source.dialect.compile_error(Refusal(NotSupported, problem, advice), source.position)
         del operands
         try:
             raise error from None
@@ -97,56 +123,62 @@ class Kernel(Marked):
 
     def _inspect(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Inspection:
         self._check_definition()
-        arguments = self._arguments(args, kwargs, Choice())
-        specialisation, words = self._specialise(arguments, Choice()), _words_of(arguments)
-        compiled = specialisation.for_inspection(words, setting("disable"), setting("schedule_seed"))
-        return Inspection.of(specialisation.translation, compiled)
+        arguments = self._arguments(args, kwargs, NO_CHOICE)
+        overload, words = self._specialise(arguments, NO_CHOICE), _words_of(arguments)
+        compiled = overload.copies(setting("disable"), setting("schedule_seed")).for_inspection(words)
+        return Inspection.of(overload.translation, compiled)
 
     def _launch(self, sizes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Shortcut | None:
-        if not self._specialisations:
+        if not self._overloads:
             self._check_definition()
-        token, (sizes, choice) = settings_token(), self._variants.split(self.name, sizes)
-        grid, arguments = grid_of(self, sizes), self._arguments(args, kwargs, choice)
-        specialisation = self._specialise(arguments, choice)
+        token, (sizes, choice) = settings_token(), self._variants.split(self._source.name, sizes)
+        grid, arguments = grid_of(self._source, sizes), self._arguments(args, kwargs, choice)
+        overload = self._specialise(arguments, choice)
         for name, argument in zip(self._names, arguments, strict=True):
-            if not argument.writable and name in specialisation.written:
-                store = specialisation.written[name]
+            if not argument.writable and name in overload.written:
+                store = overload.written[name]
                 problem = f"`{name}` is read-only, but line {store.lineno} writes to it: {store.text.strip()}"
-                raise Refusal(InvalidType, problem, f"pass `{name}.copy()`")
+                raise Refusal(InvalidType, problem, f"pass a writable copy, such as `np.array({name})`")
         if not grid.threads:
             return None
         launch = Launch(grid, _words_of(arguments), *map(setting, ("cores", "workers", "timeout", "schedule_seed")))
-        if specialisation.syncs_grid and grid.block_count > launch.cores:
+        if overload.syncs_grid and grid.block_count > launch.cores:
             problem = f"a grid barrier needs all {grid.block_count} blocks at once, but there are {launch.cores} cores"
             raise Refusal(RuntimeFailure, problem, "launch fewer blocks, or raise the `cores` option")
-        is_oversized = self.role is Role.OUTER and grid.block_count > launch.cores
+        if launch.window > MAX_BLOCKS_UNDER_WAY and (overload.may_wait or launch.seed is not None):
+            problem = f"{launch.window} blocks would be under way at once, and the limit is {MAX_BLOCKS_UNDER_WAY}"
+            raise Refusal(RuntimeFailure, problem, "lower the `cores` option")
+        is_oversized = self._source.role is Role.OUTER and grid.block_count > launch.cores
         if is_oversized:
             warn_of_oversized_launch(caller_position() or self.position, grid.block_count, launch.cores)
-        tools = Tools.for_launch(specialisation.has_breakpoint)
+        tools = Tools.for_launch(overload.has_breakpoint)
         if tools is not None:
-            if tools.needs not in specialisation.instrumented:
+            if tools.needs not in overload.instrumented:
                 with compile_lock:
                     form = Instrumented(tools, functools.partial(self._translate, arguments, choice))
-                specialisation.instrumented[tools.needs] = form
-            specialisation.instrumented[tools.needs].run(tools, launch, self._report)
+                overload.instrumented[tools.needs] = form
+            overload.instrumented[tools.needs].run(tools, launch, self._report)
             return None
         if setting("engine") == "reference":
-            self._report(specialisation.interpret(launch), "reference")
+            self._report(overload.interpret(launch, setting("disable")), "reference")
             return None
-        outcome, compiled = specialisation.run_compiled(launch, setting("disable"))
+        try:
+            outcome, make_plan = overload.copies(setting("disable"), launch.seed).run(launch)
+        except MemoryError:
+            problem = f"there is not enough memory for {launch.window} blocks under way at once"
+            raise Refusal(RuntimeFailure, problem, "lower the `cores` option") from None
         self._report(outcome, "compiled")
-        if (
-            compiled is None
-            or specialisation.has_breakpoint
-            or kwargs
-            or is_oversized
-            or choice != Choice()
-            or len(args) != len(arguments)
-        ):
+        if make_plan is None or overload.has_breakpoint or is_oversized or choice != NO_CHOICE:
             return None
-        places = itertools.accumulate((len(each.words) for each in arguments), initial=0)
-        plan = specialisation.plan(compiled, launch, list(zip(args, places, strict=False)))
-        return None if plan is None else Shortcut(token, specialisation.translation.outside.is_unchanged, plan)
+        numbered, defaults = list(enumerate(args)), list[Any]()
+        if len(args) < len(arguments):
+            omitted = [name for name in self._names[len(args) :] if name not in kwargs]
+            defaults += (self.signature.parameters[name].default for name in omitted)
+            numbered += zip(map(self._names.index, (*kwargs, *omitted)), (*kwargs.values(), *defaults), strict=True)
+        plan = make_plan(numbered)
+        if plan is None:
+            return None
+        return Shortcut(token, overload.translation.is_unchanged, plan, tuple(kwargs), tuple(defaults))
 
     def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any], choice: Choice) -> list[Argument]:
         if kwargs or len(args) != len(self._names) or not self._all_positional:
@@ -157,50 +189,41 @@ class Kernel(Marked):
                 raise Refusal(InvalidType, f"in this launch of `{self.name}`: {error}", advice) from None
             bound.apply_defaults()
             args = tuple(bound.arguments.values())
-        named, dtypes = zip(self._names, args, strict=True), dict(choice.dtypes)
-        if self.role in (Role.OUTER, Role.STANDALONE):
-            return [annotated_argument(self, name, given, dtypes.get(name)) for name, given in named]
-        return [argument_for(self, name, given) for name, given in named]
+        source, dtypes, arguments = self._source, dict(choice.dtypes), []
+        for name, given in zip(self._names, args, strict=True):
+            if (wanted := source.declared_type(name)) is not None:
+                arguments.append(annotated_argument(wanted, name, given, dtypes.get(name)))
+            else:
+                arguments.append(argument_for(source.dialect, name, given))
+                source.check_argument(name, arguments[-1].type)
+        return arguments
 
     def _check_definition(self) -> None:
+        source = self._source
         try:
-            if self._lacks:
-                raise Refusal(
-                    NotSupported, f"simtjit does not implement {self._lacks}", "docs/pypto.md lists what it runs"
-                )
-            self._variants.check(self)
-            for each in self.signature.parameters.values():
-                if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
-                    is_wrapper = hasattr(self.function, "__wrapped__")
-                    advice = "this decorator would run in every thread; put it on the function that launches"
-                    raise Refusal(
-                        NotSupported, f"a kernel cannot take `{each}`", advice if is_wrapper else "name each parameter"
-                    )
-                if self.role in (Role.OUTER, Role.STANDALONE):
-                    expect_kernel_annotation(self, each.name)
-            if self.role is Role.ENTRY:
-                self.check_parameters()
+            source.check()
+            self._variants.check(source)
         except Refusal as refusal:
-            raise refusal.compile_error(self.position, self.strict) from None
+            raise source.dialect.compile_error(refusal, source.position) from None
 
-    def _specialise(self, arguments: list[Argument], choice: Choice) -> Specialisation:
+    def _specialise(self, arguments: list[Argument], choice: Choice) -> Overload:
         types = tuple(argument.type for argument in arguments)
-        found = self._specialisations.get((types, choice))
-        if found is None or not found.translation.outside.is_unchanged():
+        found = self._overloads.get((types, choice))
+        if found is None or not found.translation.is_unchanged():
             with compile_lock:
-                if self._specialisations.get((types, choice)) is found:  # or another thread has just done it
-                    self._specialisations[types, choice] = Specialisation(self._translate(arguments, choice, False))
-            return self._specialisations[types, choice]
+                if self._overloads.get((types, choice)) is found:  # or another thread has just done it
+                    self._overloads[types, choice] = Overload(self._translate(arguments, choice, False))
+            return self._overloads[types, choice]
         return found
 
     def _translate(self, arguments: list[Argument], choice: Choice, marks: bool) -> Translation:
-        return translate(self, [each.type for each in arguments], dict(choice.constants), self._auto_mutex, marks)
+        return self._source.translate([each.type for each in arguments], dict(choice.constants), marks)
 
     def _report(self, outcome: Outcome, engine: str) -> None:
         if outcome.printed:
             write_output(outcome.printed, outcome.fault)
         if outcome.fault is not None:
-            raise fault_error(self.name, self.strict, outcome.fault, outcome.faults)
+            raise fault_error(self.name, self._source.dialect, outcome.fault, outcome.faults)
         for barrier in outcome.late_barriers:
             key = (engine, barrier.filename, barrier.lineno)
             if key not in self._warned:

@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
-from simtjit.ir.launch import Outcome
-from simtjit.settings import settings_token
+from simtjit.execution.launch import Outcome
+from simtjit.support.settings import settings_token
 
 if TYPE_CHECKING:
-    from simtjit.backend.plans import Plan
+    from simtjit.backend.executor.launch_cache import Plan
 
 
-class Shortcut(NamedTuple):
+@dataclass(slots=True)
+class Shortcut:
     """A launch that may be repeated while the options, and all that the kernel read from outside, stay the same."""
 
     token: object
     is_unchanged: Callable[[], bool]
-    plan: Plan
+    plan: Plan  # it takes the positional arguments, then the keywords' values, then the defaults
+    keywords: tuple[str, ...]
+    defaults: tuple[Any, ...]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()  # it holds addresses, so a pickled launcher starts without one
@@ -32,15 +36,18 @@ def launcher(
         __tracebackhide__ = True
         nonlocal shortcut
         try:
-            if shortcut is not None and not kwargs:
-                token, is_unchanged, plan = shortcut
-                if token == settings_token() and is_unchanged():
-                    reports = plan.run(args)
-                    if reports is None:
-                        return
-                    if reports is not False:
-                        report(plan.outcome(reports))
-                        return
+            last = shortcut  # another thread may replace it
+            if last is not None and last.token == settings_token() and last.is_unchanged():
+                if kwargs or last.keywords or last.defaults:
+                    is_alike = tuple(kwargs) == last.keywords
+                    reports = is_alike and last.plan.run((*args, *kwargs.values(), *last.defaults))
+                else:
+                    reports = last.plan.run(args)
+                if reports is None:
+                    return
+                if reports is not False:
+                    report(last.plan.outcome(reports))
+                    return
             shortcut = in_full(args, kwargs)
         except BaseException:
             del args, kwargs  # the traceback must not keep the caller's arrays alive

@@ -7,12 +7,13 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from simtjit.dtypes import WARP_SIZE
-from simtjit.errors import KernelFault, PortabilityWarning, Position, also_being, help_note
-from simtjit.ir.launch import MAX_PRINTED_WORDS, Fault, Printed
-from simtjit.ir.whereabouts import whereabouts
+from simtjit.execution.launch import MAX_PRINTED_WORDS, Fault, Printed
+from simtjit.execution.stop_report import whereabouts
+from simtjit.semantics.dialects import Dialect
 from simtjit.semantics.formatting import render
-from simtjit.vendor_errors import RuntimeFailure
+from simtjit.support.dtypes import WARP_SIZE
+from simtjit.support.errors import KernelFault, PortabilityWarning, Position, also_being, help_note
+from simtjit.support.vendor_errors import RuntimeFailure
 
 
 def write_output(printed: Iterable[Printed], fault: Fault | None) -> None:
@@ -30,10 +31,10 @@ def write_output(printed: Iterable[Printed], fault: Fault | None) -> None:
     sys.stdout.write("".join(texts))
 
 
-def fault_error(kernel: str, strict: bool, fault: Fault, faults: Sequence[Fault]) -> KernelFault:
+def fault_error(kernel: str, dialect: Dialect, fault: Fault, faults: Sequence[Fault]) -> KernelFault:
     warp, lane = divmod(fault.thread, WARP_SIZE)
     where = f"kernel `{kernel}`, block {fault.block}, thread {fault.thread} (warp {warp}, lane {lane})"
-    kind = also_being(KernelFault, RuntimeFailure) if strict else KernelFault
+    kind = also_being(KernelFault, RuntimeFailure) if dialect.raises_vendor_errors else KernelFault
     others = [each for each in faults if each is not fault and each.kind == fault.kind in ("deadlock", "timeout")]
     notes = where, *(f"also {line}" for line in whereabouts(others)), help_note(fault.advice)
     error = kind(fault.position.describe(f"{fault.kind}: {fault.message}", *notes))

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from simtjit.frontend.program import Translation
-from simtjit.ir.launch import Launch, Outcome
+from simtjit.execution.launch import Launch, Outcome
+from simtjit.frontend.source import Translation
 from simtjit.passes.dead_code import without_marks
-from simtjit.runtime.specialisation import Specialisation
-from simtjit.settings import active_tool, setting
+from simtjit.runtime.overloads import Overload
+from simtjit.support.settings import active_tool, setting
 
 _LEFT_OUT = frozenset({"speculation"})  # it copies the code, events and all
 
@@ -28,11 +28,11 @@ class Tools(NamedTuple):
         if watcher is not None and not watcher.is_watching and not has_breakpoint:
             watcher = None
         if report is None and setting("sanitize"):
-            from simtjit.sanitizer.report import EachLaunch
+            from simtjit.tools.sanitizer.report import EachLaunch
 
             report = EachLaunch()
         if watcher is None and has_breakpoint and os.environ.get("PYTHONBREAKPOINT") != "0":
-            from simtjit.debugger.session import Debugger
+            from simtjit.tools.debugger.session import Debugger
 
             watcher = Debugger(setting("debug_block"), setting("debug_warp"))
         tools = Tools(report, profile, watcher)
@@ -51,27 +51,27 @@ class Instrumented:
         self._translation = translation = translate(tools.watcher is not None or tools.profile is not None)
         program = translation.program
         if tools.profile is not None:
-            from simtjit.profiler import events
+            from simtjit.tools.profiler import events
 
             program, self._profiler_sites = events.instrument(program)
         if tools.report is not None:
-            from simtjit.sanitizer.definedness import instrument
+            from simtjit.tools.sanitizer.definedness import instrument
 
             program, self._sanitizer_sites = instrument(program)
         if tools.watcher is None:
             program = without_marks(program)
-        self._form = Specialisation(replace(translation, program=program))
+        self._form = Overload(replace(translation, program=program))
 
     def run(self, tools: Tools, launch: Launch, conclude: Callable[[Outcome, str], None]) -> None:
         """`conclude` takes the outcome and the engine, and raises any fault. The tools see the launch before that."""
         observers, original = list[Any](), self._translation.program
         if tools.profile is not None:
-            from simtjit.profiler.counting import Tallies
+            from simtjit.tools.profiler.counting import Tallies
 
             observers.append(tallies := Tallies(self._translation, self._profiler_sites, launch))
         if tools.report is not None:
-            from simtjit.sanitizer.findings import findings_of
-            from simtjit.sanitizer.shadow import Shadow
+            from simtjit.tools.sanitizer.findings import findings_of
+            from simtjit.tools.sanitizer.shadow import Shadow
 
             observers.append(shadow := Shadow(original, self._sanitizer_sites, launch, self._form.may_wait))
         observed = launch._replace(words=[*launch.words, *(each.address for each in observers)], workers=1)
@@ -79,9 +79,9 @@ class Instrumented:
         if tools.watcher is not None:
             observed = observed._replace(watcher=tools.watcher, timeout=None if tools.watcher.stops else launch.timeout)
         if engine == "reference":
-            outcome = self._form.interpret(observed)
+            outcome = self._form.interpret(observed, setting("disable"))
         else:
-            outcome, _ = self._form.run_compiled(observed, _LEFT_OUT | setting("disable"))
+            outcome, _ = self._form.copies(_LEFT_OUT | setting("disable"), launch.seed).run(observed)
         if tools.report is not None:
             tools.report.add_launch(findings_of(original, launch, shadow.occurrences(), outcome.late_barriers))
         conclude(outcome, engine)

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from simtjit.dtypes import DType
-from simtjit.errors import Refusal
-from simtjit.frontend.functions import Marked
-from simtjit.vendor_errors import InvalidArgument, InvalidOperation, InvalidType, InvalidVal, NotSupported
+from simtjit.frontend.source import Source
+from simtjit.support.dtypes import DType
+from simtjit.support.errors import Refusal
+from simtjit.support.vendor_errors import InvalidArgument, InvalidOperation, InvalidType, InvalidVal, NotSupported
 
 
 class TilingKeyField:
@@ -30,6 +30,9 @@ class Choice(NamedTuple):
     dtypes: tuple[tuple[str, DType], ...] = ()
 
 
+NO_CHOICE = Choice()
+
+
 @dataclass(frozen=True)
 class Variants:
     key: Any = None
@@ -40,23 +43,23 @@ class Variants:
         members = (each for base in reversed(getattr(self.key, "__mro__", ())) for each in vars(base).items())
         return {name: item for name, item in members if isinstance(item, TilingKeyField)}
 
-    def check(self, function: Marked) -> None:
+    def check(self, source: Source) -> None:
         if self.key is not None and not 1 <= sum(each.bits for each in self.fields.values()) <= 64:
             raise Refusal(InvalidVal, "`tiling_key` must be a class whose `TilingKeyField`s take from 1 to 64 bits")
         for name in self.fields:
-            if name in function.signature.parameters or name in function.function.__globals__:
+            if name in source.signature.parameters or source.has_global(name):
                 raise Refusal(
                     InvalidOperation, f"the tiling key `{name}` is also a parameter or a global", "rename one"
                 )
         for name in self.datatype:
-            if name not in function.signature.parameters:
+            if name not in source.signature.parameters:
                 raise Refusal(InvalidArgument, f"`datatype` names `{name}`, which is not a parameter")
 
     def split(self, name: str, sizes: tuple[Any, ...]) -> tuple[tuple[Any, ...], Choice]:
         """Take the dicts off the end of a launch's brackets."""
         wanted = ["key"] * (self.key is not None) + ["dtypes"] * bool(self.datatype)
         if not wanted:
-            return sizes, Choice()
+            return sizes, NO_CHOICE
         if len(sizes) != 2 + len(wanted) or not all(isinstance(each, dict) for each in sizes[2:]):
             advice = f"write `{name}[stream, blocks, {', '.join(wanted)}](...)`"
             raise Refusal(

@@ -9,16 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simtjit.errors import Refusal
 from simtjit.ir.nodes import Value
-from simtjit.semantics.site import Site
-from simtjit.semantics.values import ArrayView, Scalar, describe, dtype_of, is_constant
-from simtjit.vendor_errors import InvalidArgument, InvalidType
+from simtjit.semantics.context import TypingContext
+from simtjit.semantics.values import Scalar, describe, dtype_of, is_constant
+from simtjit.semantics.views import View
+from simtjit.support.errors import Refusal
+from simtjit.support.vendor_errors import InvalidArgument, InvalidType
 
 _CONVERSION = re.compile(r"%([-+ #0]*\d*(?:\.\d*)?)(hh|h|ll|l|z)?(.?)", re.DOTALL)
 
 
-class Field(NamedTuple):
+class Placeholder(NamedTuple):
     """A run-time value. `spec` is for Python's `format`, or is a C conversion if it starts with `%`."""
 
     spec: str = ""
@@ -45,22 +46,22 @@ class Field(NamedTuple):
 class Text:
     """Collects the pieces of one line of output."""
 
-    def __init__(self, site: Site) -> None:
-        self.site = site
-        self.pieces: list[str | Field] = []
+    def __init__(self, context: TypingContext) -> None:
+        self.context = context
+        self.pieces: list[str | Placeholder] = []
         self.values: list[Value] = []
 
     def add(self, item: Any, spec: str = "") -> None:
         if isinstance(item, Scalar):
-            self._try(Field(spec), item)
-            self.pieces.append(Field(spec))
-            self.values.append(self.site.value(item))
+            self._try(Placeholder(spec), item)
+            self.pieces.append(Placeholder(spec))
+            self.values.append(self.context.value(item))
         elif isinstance(item, tuple) and not is_constant(item):
             for number, each in enumerate(item):
                 self.pieces.append(", " if number else "(")
                 self.add(each)
             self.pieces.append(")")
-        elif isinstance(item, ArrayView) or not is_constant(item):
+        elif isinstance(item, View) or not is_constant(item):
             raise Refusal(InvalidType, f"cannot print {describe(item)}", "print single elements")
         else:
             try:
@@ -68,7 +69,7 @@ class Text:
             except (MemoryError, TypeError, ValueError) as error:
                 raise Refusal(InvalidArgument, f"bad format for {describe(item)}: {error}") from None
 
-    def _try(self, field: Field, item: Scalar) -> None:
+    def _try(self, field: Placeholder, item: Scalar) -> None:
         try:
             field.text(np.zeros(1, item.dtype.numpy)[0])
         except (MemoryError, TypeError, ValueError) as error:
@@ -77,18 +78,19 @@ class Text:
     def template(self) -> str:
         """Return the text for `str.format`, with `{}` for each value."""
         return "".join(
-            "{}" if isinstance(piece, Field) else piece.replace("{", "{{").replace("}", "}}") for piece in self.pieces
+            "{}" if isinstance(piece, Placeholder) else piece.replace("{", "{{").replace("}", "}}")
+            for piece in self.pieces
         )
 
     def emit(self) -> None:
-        self.site.builder.effect("print", *self.values, pieces=tuple(self.pieces))
+        self.context.builder.effect("print", *self.values, pieces=tuple(self.pieces))
 
 
-def printf(site: Site, fmt: Any, *args: Any) -> None:
+def printf(context: TypingContext, fmt: Any, *args: Any) -> None:
     """Print as C does, once for each thread. Output appears when the launch ends, in order of block."""
     if not isinstance(fmt, str):
         raise Refusal(InvalidType, f"the format must be a constant string, not {describe(fmt)}")
-    text, pending, at = Text(site), list(args), 0
+    text, pending, at = Text(context), list(args), 0
     for match in _CONVERSION.finditer(fmt):
         text.add(fmt[at : match.start()])
         at, (flags, _, kind) = match.end(), match.groups()
@@ -105,13 +107,13 @@ def printf(site: Site, fmt: Any, *args: Any) -> None:
                 InvalidType, f"`{match.group()}` cannot print {describe(pending[0])}", "change the conversion"
             )
         else:
-            text.add(site.scalar(pending.pop(0)), match.group())
+            text.add(context.scalar(pending.pop(0)), match.group())
     if pending:
         raise Refusal(InvalidArgument, f"the format has no conversion for {describe(pending[0])}")
     text.add(fmt[at:])
     text.emit()
 
 
-def render(pieces: Sequence[str | Field], values: Sequence[Any]) -> str:
+def render(pieces: Sequence[str | Placeholder], values: Sequence[Any]) -> str:
     remaining = iter(values)
-    return "".join(piece.text(next(remaining)) if isinstance(piece, Field) else piece for piece in pieces)
+    return "".join(piece.text(next(remaining)) if isinstance(piece, Placeholder) else piece for piece in pieces)

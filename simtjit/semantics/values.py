@@ -5,18 +5,18 @@ A constant is the Python object itself. A tuple may mix constants with the run-t
 
 from __future__ import annotations
 
-import collections
 import enum
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from simtjit.dtypes import BOOL, FP32, INT64, UINT64, DType, from_numpy
-from simtjit.errors import Refusal
-from simtjit.ir.nodes import Memory, Value, known_integer
-from simtjit.vendor_errors import InvalidShape, InvalidType, InvalidVal, NotSupported, OutOfRange
+from simtjit.ir.nodes import Value, known_integer
+from simtjit.semantics.views import ArrayView, View
+from simtjit.support.dtypes import BOOL, FP32, INT64, UINT64, DType, from_numpy
+from simtjit.support.errors import Refusal
+from simtjit.support.vendor_errors import InvalidShape, InvalidType, NotSupported, OutOfRange
 
 
 @dataclass(frozen=True)
@@ -31,107 +31,15 @@ class Scalar:
         return Scalar(value, value.dtype)
 
 
-Size = int | Value
-
-
-@dataclass(frozen=True)
-class Record:
-    """The type of a short vector, such as `float3`. Its values are named tuples. Three members take four places."""
-
-    element: DType
-    count: int
-
-    @property
-    def members(self) -> str:
-        return "xyzw"[: self.count]
-
-    @property
-    def places(self) -> int:
-        return self.count + self.count % 2
-
-    @property
-    def numpy(self) -> np.dtype[Any]:
-        formats, size = [self.element.numpy] * self.count, self.places * self.element.size
-        return np.dtype({"names": list(self.members), "formats": formats, "itemsize": size})
-
-    def of(self, members: Sequence[Any]) -> tuple[Any, ...]:
-        return _SHORT_VECTORS[self.count](*members)
-
-    @staticmethod
-    def named(item: Any) -> Record | None:
-        if not isinstance(item, np.dtype) or len(item.names or ()) not in _SHORT_VECTORS:
-            return None
-        element = from_numpy(item[0])
-        record = (
-            Record(element, len(item.names or ()))
-            if element is not None and (element.integer or element is FP32)
-            else None
-        )
-        return record if record is not None and record.numpy == item else None
-
-
-_SHORT_VECTORS = {count: collections.namedtuple("ShortVector", list("xyzw"[:count])) for count in (2, 3, 4)}
-
-
-@dataclass(frozen=True)
-class ArrayView:
-    """Elements of `memory`. With an `extent`, accesses are checked against that count and not axis by axis."""
-
-    memory: Memory
-    shape: tuple[Size, ...]
-    strides: tuple[Size, ...]
-    offset: Value | None = None
-    extent: Size | None = None
-    first_axis: int = 0
-    record: Record | None = None  # if each element is a short vector of `memory`'s dtype
-    kind: Kind | None = None  # if it is not a plain array or Tensor
-    extra: tuple[Size, ...] = ()  # the kind's own; for a Tensor, the strides that `load` and `store` honour
-    is_window: bool = False  # the extent counts from `offset`, and not from the start of the memory
-    is_null: bool = False
-    layout: str = "ND"
-    tile: tuple[str, tuple[int, ...]] | None = field(default=None, compare=False)  # its name and shape, for reports
-
-    @property
-    def access_attrs(self) -> dict[str, Any]:
-        return {"memory": self.memory, "tile": self.tile} if self.tile else {"memory": self.memory}
-
-
-class Kind:
-    """What a view can be besides an array: a pointer, a Tile or a struct. `site` is a `Site`."""
-
-    def describe(self, view: ArrayView) -> str:
-        return f"a pointer into `{view.memory.name}`"
-
-    def attribute(self, site: Any, view: ArrayView, name: str) -> Any:
-        raise Refusal(InvalidShape, f"{self.describe(view)} has no attribute `{name}` here")
-
-    def member_to_assign(self, site: Any, view: ArrayView, name: str) -> ArrayView:
-        raise Refusal(InvalidType, f"cannot assign to `{name}` of {self.describe(view)}")
-
-    def subscript(self, site: Any, view: ArrayView, indices: tuple[Any, ...]) -> Any:
-        raise Refusal(InvalidType, "a pointer cannot be indexed", "view it with `pl.make_tensor`")
-
-    def enter_simt(self, site: Any, view: ArrayView) -> None:
-        raise Refusal(
-            InvalidVal, f"a SIMT function cannot take {self.describe(view)}", "pass scalars, Tensors and Tiles"
-        )
-
-    def use_on(self, site: Any, view: ArrayView, pipe: str) -> None:
-        """Mark that an operation on `pipe` is about to use the view."""
-
-
-POINTER = Kind()
-
-
 class Handle:
     """An outer kernel's object that holds only constants, such as a group of Tiles."""
 
     only_inside_kernels = False
 
-    def attribute(self, site: Any, name: str) -> Any:
+    def attribute(self, context: Any, name: str) -> Any:
         raise Refusal(InvalidShape, f"{describe(self)} has no attribute `{name}`")
 
-    def subscript(self, site: Any, index: Any) -> Any:
+    def subscript(self, context: Any, index: Any) -> Any:
         raise Refusal(InvalidType, f"{describe(self)} cannot be indexed")
 
 
@@ -174,6 +82,42 @@ class Axes(tuple[Any, ...]):
     """An array's shape or strides."""
 
 
+class Listed(tuple[Any, ...]):
+    """The items of a list, or of a set or a dict's view. Python gets them back as what they were."""
+
+    source: Any = None  # the Python object, if there was one
+    is_merged = False  # which list it is depends on the path that a lane took
+
+    @staticmethod
+    def of(items: Sequence[Any], source: Any) -> Listed:
+        listed = Listed(items)
+        listed.source = source
+        return listed
+
+
+class Mixed(tuple[Any, ...]):
+    """The items of what is a list on one path and a tuple on another."""
+
+
+def refuse_mixed(*items: Any) -> None:
+    if any(isinstance(each, Mixed) for each in items):
+        raise Refusal(InvalidType, "this is a list on one path and a tuple on another", "use tuples on both")
+
+
+class OneShot:
+    """What Python would give as an iterator. Its items can be taken once."""
+
+
+class Iterated(OneShot, tuple[Any, ...]):
+    """The items of a `zip`, a generator or the like."""
+
+    names: frozenset[str] = frozenset()  # that Python would read only as the items are taken
+
+
+class Backwards(OneShot, Steps):
+    """A `reversed` range."""
+
+
 class Keywords(tuple[Any, ...]):
     """The names and values in a `**kwargs`, which can only be passed on."""
 
@@ -203,7 +147,7 @@ def is_constant(item: Any) -> bool:
         return all(map(is_constant, item))
     if isinstance(item, Steps):
         return is_constant((item.start, item.stop, item.step))
-    return not isinstance(item, (Scalar, ArrayView))
+    return not isinstance(item, (Scalar, View))
 
 
 def constant_integer(item: Any) -> int | None:
@@ -222,7 +166,7 @@ def dtype_of(item: Any) -> DType:
         return INT64 if item <= INT64.highest else UINT64
     if is_literal(item):
         return BOOL if type(item) is bool else FP32
-    advice = "index it to read one element" if isinstance(item, (ArrayView, tuple)) else ""
+    advice = "index it to read one element" if isinstance(item, (View, tuple)) else ""
     raise Refusal(InvalidType, f"expected a number, not {describe(item)}", advice)
 
 
@@ -246,16 +190,26 @@ def named_dtype(item: Any) -> DType | None:
 def describe(item: Any) -> str:
     if isinstance(item, Scalar):
         return f"a run-time {item.dtype}"
-    if isinstance(item, ArrayView):
-        return item.kind.describe(item) if item.kind else f"the array `{item.memory.name}`"
+    if isinstance(item, View):
+        return item.describe()
     if isinstance(item, Group):
         return f"a {item.kind} group"
+    if isinstance(item, OneShot):
+        return "an iterator"
     if isinstance(item, tuple):
         return f"a tuple of {len(item)}"
     if isinstance(item, Steps):
         return "a range"
     if item is None:
         return "None (a call that returns nothing has no value)"
-    if isinstance(item, (bool, float, DType)) or (type(item) is int and item.bit_length() <= 64):
+    if isinstance(item, DType):
+        return f"the dtype {item}"
+    if isinstance(item, type) and issubclass(item, (np.generic, enum.Enum)):
+        return f"the class `{item.__name__}`" if issubclass(item, enum.Enum) else f"`{item.__module__}.{item.__name__}`"
+    if isinstance(item, (bool, float)) or (type(item) is int and item.bit_length() <= 64):
         return f"the constant {item!r}"
+    if isinstance(item, str) and len(item) <= 40:
+        return f"the string {item!r}"
+    if type(item).__name__ == "dtype" or isinstance(item, np.dtype):  # the first is torch's
+        return f"`{item!r}`"
     return f"`{item.__name__}`" if hasattr(item, "__name__") else f"a `{type(item).__name__}`"

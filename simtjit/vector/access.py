@@ -1,92 +1,191 @@
 """Loads and stores of a whole warp.
 
-An access at a ramp with constant steps is a few vector moves in line; the rest goes to shared routines.
-In the arguments, inactive lanes touch nothing beyond the active ones, since their offsets were never checked; and a
-store touches no byte between its lanes, since other blocks may own those.
+An access at a ramp with constant steps is a few vector moves in line; `indexed` has those at other offsets.
+In the arguments, nothing is read outside the array, though inactive lanes' offsets were never checked; and a store
+touches no byte between its lanes, since other blocks may own those.
 """
 
 from __future__ import annotations
 
+import enum
+import functools
 from collections.abc import Callable, Sequence
 
-from simtjit.dtypes import BOOL, INT32, INT64, UINT8, UNSIGNED, WARP_SIZE
-from simtjit.ir.ramps import LANE_STEPS, places
-from simtjit.vector import moves
-from simtjit.vector.code import Pointer
-from simtjit.vector.moves import AHEAD_IN_A_STREAM, AHEAD_OF_A_TILE, CACHE_LINE, MAX_STRIDE, RUN, RUN_BITS
-from simtjit.vector.reg import Ramp, Reg, is_full, joined
+from simtjit.ir.ramps import LANE_STEPS, places, reach
+from simtjit.support.dtypes import BOOL, INT64, UINT8, UNSIGNED, WARP_SIZE
+from simtjit.vector import indexed, moves
+from simtjit.vector.code import Cell, Pointer
+from simtjit.vector.masked import MARGIN, Array, has_mask_registers, load_some, masked_load, masked_store, store_some
+from simtjit.vector.moves import AHEAD_IN_A_STREAM, AHEAD_OF_A_TILE, CACHE_LINE, MAX_STRIDE, RUN_BITS
+from simtjit.vector.reg import Ramp, Reg, Stairs, is_full, joined
 
-MARGIN = WARP_SIZE * 8  # bytes
 _LANES = list(range(WARP_SIZE))
 
 
-def load(base: Pointer, offset: Reg, mask: Reg, is_random: bool = False, is_private: bool = False) -> Reg:
-    """`is_random` says that the offsets come from data, so that a test for consecutive ones would be wasted.
+class Guess(enum.Enum):
+    """What offsets that are no ramp are likely to be. That is tested in line; with no guess they go to a routine."""
 
-    Memory `is_private` if no other host thread uses it, nor the `MARGIN` on either side of it.
-    """
+    NEAR = "near"
+    FLIPPED = "flipped"
+    RANDOM = "random"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+def load(array: Array, offset: Reg, mask: Reg, guess: Guess | None = None) -> Reg:
+    base, code = array.base, mask.code
     if not offset.lanes:
         return (base + offset).load()
     if base.dtype is BOOL:
-        return load(base.view(UINT8), offset, mask, is_random, is_private).ne(0)
-    code, run = base.code, _run_of(offset, _fits_a_window)
+        return load(array.view(UINT8), offset, mask, guess).ne(0)
+    if isinstance(offset, Stairs):
+        loaded = None
+        for start, lanes in offset.rows():
+            loaded = load_some(array, start, lanes & mask, loaded)
+        assert loaded is not None
+        return loaded
+    if isinstance(offset, Ramp) and is_regular(offset):
+        return _load_at_ramp(array, offset, mask)
+    if guess is None or not code.affords_bulk():
+        return indexed.through_routine("load", base, offset, mask, None, seeks_runs=guess is not Guess.RANDOM)
+    if guess is Guess.RANDOM or not indexed.can_classify(array, offset):
+        return indexed.gather(array, offset, mask)
+    if guess is Guess.FLIPPED and array.is_private:
+        return indexed.load_flipped(array, offset, mask)
+    return (
+        indexed.load_by_windows(array, offset, mask)
+        if indexed.has_windows(array)
+        else indexed.gather(array, offset, mask)
+    )
+
+
+def store(array: Array, offset: Reg, mask: Reg, value: Reg, guess: Guess | None = None) -> None:
+    """Store `value`. Where lanes share an element, the highest wins."""
+    base, code = array.base, mask.code
+    if not offset.lanes:
+        (base + offset).store(value.lane(mask.highest_bit()) if value.lanes else value)
+    elif base.dtype is BOOL:
+        store(array.view(UINT8), offset, mask, value.to(UINT8), guess)
+    elif isinstance(offset, Stairs):
+        for start, lanes in offset.rows():
+            store_some(array, start, lanes & mask, value)
+    elif isinstance(offset, Ramp) and is_regular(offset):
+        _store_at_ramp(array, offset, mask, value.spread())
+    elif guess is None or not code.affords_bulk():
+        indexed.through_routine("store", base, offset, mask, value, seeks_runs=guess is not Guess.RANDOM)
+    elif guess is Guess.RANDOM or not indexed.can_classify(array, offset):
+        indexed.scatter(base, offset, mask, value)
+    elif guess is Guess.FLIPPED and array.is_private:
+        indexed.store_flipped(array, offset, mask, value)
+    else:
+        indexed.store_by_runs(array, offset, mask, value)
+
+
+def _load_at_ramp(array: Array, offset: Ramp, mask: Reg) -> Reg:
+    base, code, run = array.base, mask.code, _run_of(offset, _fits_a_window)
 
     def out_of_line() -> Reg:
         result = code.buffer(0, base.dtype)
-        _call_routine("load", base, offset, mask, result, is_random)
+        _call_routine("load", base, offset, mask, result)
         return result.load(WARP_SIZE)
 
-    def in_line() -> Reg:
-        assert run is not None
-        return joined([moves.load_run(start, run) for start in _run_starts(base, offset, run)])
-
-    if is_random and not isinstance(offset, Ramp) and code.affords_bulk():
-        return _gather(base, offset, mask)
     if run is None:
         return out_of_line()
-    return in_line() if is_private and run == _LANES else code.choose_fast(is_full(mask), in_line, out_of_line)
+
+    def in_line() -> Reg:
+        return joined([moves.load_run(start, run) for start in _run_starts(base, offset, run)])
+
+    if is_full(mask).known or _stays_in_the_margin(array, offset):
+        return in_line()
+    if has_mask_registers(code) and run == _LANES[: len(run)]:
+        starts = _run_starts(base, offset, run)
+        return joined([*map(masked_load, starts, mask.as_lanes().split(len(starts)))])
+    is_safe = is_full(mask)
+    if array.extent is not None and (run != _LANES or code.has_partial_warps):
+        last = (array.extent - (max(run) - min(run))).at_least(0).bits()
+        is_safe |= functools.reduce(
+            Reg.__and__, ((each + min(run)).bits().lt(last) for each in _run_offsets(offset, run))
+        )
+    return code.choose_fast(is_safe, in_line, out_of_line)
 
 
-def store(base: Pointer, offset: Reg, mask: Reg, value: Reg, is_random: bool = False, is_private: bool = False) -> None:
-    """Store `value`. Where lanes share an element, the highest wins."""
-    if not offset.lanes:
-        (base + offset).store(value.lane(mask.highest_bit()) if value.lanes else value)
-        return
-    code, run = base.code, _run_of(offset, _leaves_no_gap)
+def _store_at_ramp(array: Array, offset: Ramp, mask: Reg, value: Reg) -> None:
+    base, code, run = array.base, mask.code, _run_of(offset, _leaves_no_gap)
+    window = _run_of(offset, _fits_a_window)
 
-    def in_line() -> None:
-        assert run is not None
-        order, lanes = sorted(range(len(run)), key=run.__getitem__), value.spread()
-        for number, start in enumerate(_run_starts(base, offset, run)):
-            (start + min(run)).store(lanes if run == _LANES else lanes.pick(number * len(run) + at for at in order))
+    def runs(run: list[int]) -> list[tuple[Pointer, list[int]]]:
+        """Return where each run starts, and its lanes in the order of their elements."""
+        order, starts = sorted(range(len(run)), key=run.__getitem__), _run_starts(base, offset, run)
+        return [(start + min(run), [number * len(run) + at for at in order]) for number, start in enumerate(starts)]
 
-    def some_lanes() -> None:
-        if is_private and run == _LANES:
-            _run_starts(base, offset, _LANES)[0].blend(mask, value)
-        else:
-            _call_routine("store", base, offset, mask, code.spill(0, value), is_random)
+    def picked(lanes: Reg, order: list[int]) -> Reg:
+        return lanes if order == _LANES else lanes.pick(order)
 
-    window = _run_of(offset, _fits_a_window) if is_private and base.dtype is not BOOL else None
-    if run is not None:
-        code.choose_fast(is_full(mask), in_line, some_lanes)
-    elif window is not None and len(window) == WARP_SIZE:
-        (start,) = _run_starts(base, offset, window)
-        code.choose_fast(is_full(mask), lambda: moves.store_run(start, window, value.spread()), some_lanes)
-    elif is_random and not isinstance(offset, Ramp) and code.affords_bulk():
-        code.choose_fast(is_full(mask), lambda: _scatter(base, offset, value), some_lanes)
+    def whole(run: list[int]) -> None:
+        for start, order in runs(run):
+            start.store(picked(value, order))
+
+    def part(run: list[int]) -> None:
+        for start, order in runs(run):
+            if _stays_in_the_margin(array, offset):
+                start.blend(picked(mask.as_lanes(), order), picked(value, order))
+            else:
+                masked_store(start, picked(mask.as_lanes(), order), picked(value, order))
+
+    def out_of_line() -> None:
+        _call_routine("store", base, offset, mask, code.spill(0, value))
+
+    if run is not None and has_mask_registers(code):
+        whole(run) if is_full(mask).known else part(run)
+    elif run is not None:
+        some = functools.partial(part, run) if _stays_in_the_margin(array, offset) else out_of_line
+        code.choose_fast(is_full(mask), functools.partial(whole, run), some)
+    elif window is not None and len(window) == WARP_SIZE and (array.is_private or has_mask_registers(code)):
+        start = base + offset.base
+        code.choose_fast(is_full(mask), lambda: _store_with_gaps(start, window, value), out_of_line)
     else:
-        some_lanes()
+        out_of_line()
 
 
-def prefetch(base: Pointer, offset: Reg) -> None:
-    """Ask for the memory that later warps or blocks are likely to want: what lies further along the same rows."""
-    run = _run_of(offset, _fits_a_window)
+def _store_with_gaps(start: Pointer, run: Sequence[int], lanes: Reg) -> None:
+    """Without mask registers this writes the gaps too, and a little beyond the end, with what they held."""
+    code, owners = start.code, {place: lane for lane, place in enumerate(run)}
+    piece = min(CACHE_LINE // start.dtype.size, WARP_SIZE) if has_mask_registers(code) else moves.RUN
+    for first in range(min(run), max(run) + 1, piece):
+        sources = [owners.get(place) for place in range(first, first + piece)]
+        spread = lanes.pick(source or 0 for source in sources)
+        if has_mask_registers(code):
+            masked_store(start + first, code.vector((each is not None for each in sources), UINT8).ne(0), spread)
+        else:
+            kept = (piece + at if source is None else at for at, source in enumerate(sources))
+            (start + first).store(spread.pick(kept, (start + first).load(piece)))
+
+
+def _stays_in_the_margin(array: Array, offset: Ramp) -> bool:
+    """Say whether every lane's element may be touched, given that one is in the array."""
+    steps = offset.known_steps()
+    return array.is_private and steps is not None and sum(map(abs, reach(steps))) * array.base.dtype.size <= MARGIN
+
+
+def prefetch(array: Array, offset: Reg, new_cell: Callable[[], Cell | None]) -> None:
+    """Ask for the memory that later warps or blocks are likely to want: what lies further along the same rows.
+
+    In a loop that takes turns, ask instead for the warp's next trip, taken to be as far on as this is from the last.
+    """
+    base, run = array.base, _run_of(offset, _fits_a_window)
     if run is None or base.code.is_cold or run[-1] <= 0:
         return
+    assert isinstance(offset, Ramp)
     starts = _run_starts(base, offset, run)
+    ahead = offset.base.like((AHEAD_IN_A_STREAM if len(starts) == 1 else AHEAD_OF_A_TILE) // base.dtype.size)
+    if array.extent is not None and (last := new_cell()) is not None:
+        step = offset.base - last.get()
+        last.set(offset.base)
+        ahead = (offset.base + step).bits().lt(array.extent.bits()).select(step, ahead)
     for start in starts:
         for line in range(0, (max(run) + 1) * base.dtype.size, CACHE_LINE):
-            (start.view(UINT8) + ((AHEAD_IN_A_STREAM if len(starts) == 1 else AHEAD_OF_A_TILE) + line)).prefetch()
+            ((start + ahead).view(UINT8) + line).prefetch()
 
 
 def first_if_consecutive(offset: Reg) -> Reg | None:
@@ -117,49 +216,22 @@ def _leaves_no_gap(run: list[int]) -> bool:
 
 def _run_starts(base: Pointer, offset: Reg, run: Sequence[int]) -> list[Pointer]:
     assert isinstance(offset, Ramp)
-    starts = [base + offset.base]
+    return [base + each for each in _run_offsets(offset, run)]
+
+
+def _run_offsets(offset: Ramp, run: Sequence[int]) -> list[Reg]:
+    starts = [offset.base]
     for step in offset.steps[len(run).bit_length() - 1 :]:
         starts += [start + step for start in starts]
     return starts
 
 
-def _in_memory(number: int, vector: Reg) -> Pointer:
-    """Reading lanes back from memory is quicker than extracting them, which LLVM would do but for the fence."""
-    copy = vector.code.spill(number, vector)
-    vector.code.builder.fence("seq_cst", "singlethread")
-    return copy
-
-
-def _gather(base: Pointer, offset: Reg, mask: Reg) -> Reg:
-    """Scalar loads beat AVX2's gather. Inactive lanes read what an active one does."""
-    code, offsets = base.code, _in_memory(1, offset)
-    with code.when(~is_full(mask)):
-        offsets.blend(~mask, (offsets + mask.lowest_bit()).load())
-    lanes = code.constant(0, base.dtype).spread()
-    for lane in range(WARP_SIZE):
-        lanes = lanes.with_lane(lane, (base + (offsets + lane).load()).load())
-    return lanes
-
-
-def _scatter(base: Pointer, offset: Reg, value: Reg) -> None:
-    if value.dtype is not BOOL:  # integer registers store twice as fast
-        value = value.bits()
-    code, base = base.code, base.view(value.dtype)
-    values, offsets = code.spill(0, value) if value.lanes else None, _in_memory(1, offset)
-    with code.count(WARP_SIZE, RUN) as start:
-        for lane in range(RUN):
-            (base + (offsets + start + lane).load()).store((values + start + lane).load() if values else value)
-
-
-def _call_routine(direction: str, base: Pointer, offset: Reg, mask: Reg, lanes: Pointer, is_random: bool) -> None:
+def _call_routine(direction: str, base: Pointer, offset: Ramp, mask: Reg, lanes: Pointer) -> None:
     code, raw = base.code, UNSIGNED[base.dtype.bits]  # routines move bits, so dtypes of one width share them
-    base, lanes = base.view(raw), lanes.view(raw)
-    if not isinstance(offset, Ramp) or not is_regular(offset):
-        offsets = code.spill(1, offset if offset.dtype.bits >= 32 else offset.to(INT32))
-        code.routine(moves.move_indexed, direction, not is_random, base, offsets, mask, lanes)
-    elif offset.known_steps() == LANE_STEPS:
-        code.routine(moves.move_consecutive, direction, base + offset.base, mask, lanes)
-    elif offset.known_steps() and offset.known_steps(RUN_BITS) != LANE_STEPS[:RUN_BITS] and not code.is_cold:
-        code.routine(moves.move_fixed, direction, base + offset.base, mask, lanes, *offset.known_steps() or ())
+    first, lanes, steps = base.view(raw) + offset.base, lanes.view(raw), offset.known_steps()
+    if steps == LANE_STEPS:
+        code.routine(moves.move_consecutive, direction, first, mask, lanes)
+    elif steps and steps[:RUN_BITS] != LANE_STEPS[:RUN_BITS] and not code.is_cold:
+        code.routine(moves.move_fixed, direction, first, mask, lanes, *steps)
     else:
-        code.routine(moves.move_ramp, direction, base + offset.base, mask, lanes, *offset.steps)
+        code.routine(moves.move_ramp, direction, first, mask, lanes, *offset.steps)

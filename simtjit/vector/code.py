@@ -11,12 +11,11 @@ from typing import Any
 
 from llvmlite import ir
 
-from simtjit.dtypes import BOOL, FP32, FP64, INT64, UINT8, UINT32, UNSIGNED, WARP_SIZE, DType, to_bits
+from simtjit.support.dtypes import BOOL, FP32, FP64, INT64, UINT8, UINT32, UNSIGNED, WARP_SIZE, DType, to_bits
 from simtjit.vector.reg import Operand, Reg, Spelled, llvm_type
 
 POINTER, WORD = ir.PointerType(), ir.IntType(64)
-VECTOR_ALIGNMENT = 32
-MAX_BULKY = 16
+MAX_BULKY = 24
 _LIKELY = {True: [2000, 1], False: [1, 2000]}
 
 
@@ -77,6 +76,17 @@ class Pointer:
     def store(self, reg: Reg) -> None:
         self.code.builder.store((reg.to(UINT8) if reg.dtype is BOOL else reg).value, self.value, align=1)
 
+    def store_table(self, reg: Reg) -> None:
+        """Store a vector whose lanes will be loaded one by one.
+
+        Intel's cores cannot forward the upper half of a 64-byte store to a scalar load, which then waits for every
+        earlier store. The fences stop LLVM from joining the halves, and from extracting lanes instead of loading them.
+        """
+        count = max(reg.lanes * reg.dtype.size // 32, 1) if self.code.has("avx512f") else 1
+        for number, part in enumerate(reg.split(count)):
+            (self + number * part.lanes).store(part)
+            self.code.builder.fence("seq_cst", "singlethread")
+
     def exists(self) -> Reg:
         return Reg(self.code, self.code.builder.ptrtoint(self.value, WORD), INT64).ne(0)
 
@@ -85,20 +95,20 @@ class Pointer:
         for_reading, into_every_level, as_data = map(ir.IntType(32), (0, 3, 1))
         self.code.call("llvm.prefetch.p0", ir.VoidType(), self.value, for_reading, into_every_level, as_data)
 
-    def blend(self, mask: Reg, reg: Reg) -> None:
+    def blend(self, active: Reg, reg: Reg) -> None:
         """Store some lanes by writing all of them. No other host thread may be using any."""
-        blended = mask.as_lanes().select(reg, self.load(WARP_SIZE))
+        blended = active.select(reg, self.load(active.lanes))
         self.code.builder.fence("release", "singlethread")  # or LLVM makes it a masked store, which can be far slower
         self.store(blended)
 
     def load_address(self, dtype: DType) -> Pointer:
         return Pointer(self.code, self.code.builder.load(self.value, typ=POINTER), dtype)
 
-    def load_fresh(self) -> Reg:
-        """Read a scalar that another host thread may be writing."""
+    def load_fresh(self, ordering: str = "monotonic") -> Reg:
+        """Read a scalar that another host thread may be writing. By default that orders no other access."""
         kind = llvm_type(self.dtype)
         return Reg(
-            self.code, self.code.builder.load_atomic(self.value, "monotonic", self.dtype.size, typ=kind), self.dtype
+            self.code, self.code.builder.load_atomic(self.value, ordering, self.dtype.size, typ=kind), self.dtype
         )
 
     def update_atomically(self, operation: str, operand: Reg) -> Reg:
@@ -137,10 +147,11 @@ class Indexable(Reg):
 
     def __init__(self, vector: Reg) -> None:
         super().__init__(vector.code, vector.value, vector.dtype)
-        self._copy = vector.code.cell(vector.dtype, vector.lanes, vector).address
+        self.copy = vector.code.cell(vector.dtype, vector.lanes).address
+        self.copy.store_table(vector)
 
     def lane(self, index: Reg | int) -> Reg:
-        return (self._copy + index).load()
+        return (self.copy + index).load()
 
 
 class Code:
@@ -151,13 +162,10 @@ class Code:
         self._entry = ir.IRBuilder(self.function.append_basic_block("entry"))
         self.builder = ir.IRBuilder(self.function.append_basic_block("start"))
         self._entry.position_before(self._entry.branch(self.builder.block))
-        self.is_cold, self._bulky_left = False, MAX_BULKY
+        self.is_cold = False  # prefer code that compiles quickly
+        self.has_partial_warps = False  # as a rule, and not only at the edges of the data
+        self._bulky_left = MAX_BULKY
         self._buffers: dict[int, ir.Value] = {}
-
-    def make_cold(self) -> None:
-        """Prefer code that compiles quickly."""
-        self.is_cold, self.function.linkage = True, "internal"
-        self.function.attributes.add("noinline")
 
     def affords_bulk(self) -> bool:
         """Say whether one more long sequence may go in line, where a routine would be slower but compile at once."""
@@ -191,7 +199,7 @@ class Code:
 
     def _allocate(self, kind: ir.Type) -> ir.Value:
         slot = self._entry.alloca(kind)
-        slot.type, slot.align = POINTER, VECTOR_ALIGNMENT
+        slot.type, slot.align = POINTER, 64 if self.has("avx512f") else 32
         return slot
 
     def cell(self, dtype: DType, lanes: int = 0, initial: Operand | None = None) -> Cell:
@@ -216,6 +224,12 @@ class Code:
     def spill(self, number: int, reg: Reg) -> Pointer:
         buffer = self.buffer(number, reg.dtype)
         buffer.store(reg.spread())
+        return buffer
+
+    def table(self, number: int, reg: Reg) -> Pointer:
+        """Spill a vector whose lanes will be loaded one by one."""
+        buffer = self.buffer(number, reg.dtype)
+        buffer.store_table(reg.spread())
         return buffer
 
     def label(self, name: str = "") -> ir.Block:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from llvmlite import ir
 
-from simtjit.dtypes import BF16, BOOL, FP16, FP32, FP64, HALVES, INT32, INT64, UINT16, UINT32, UINT64, DType
+from simtjit.support.dtypes import BF16, BOOL, FP16, FP32, FP64, HALVES, INT32, INT64, UINT16, UINT32, UINT64, DType
 from simtjit.vector.reg import Reg, llvm_type
 
 INFINITY_BITS = 0x7F800000
@@ -145,17 +145,6 @@ def floor(x: Reg) -> Reg:
         return x.intrinsic("floor")
     nearest = nearest_even(x)
     return nearest.gt(x).select(nearest - 1.0, nearest)
-
-
-def polynomial(x: Reg, coefficients: Sequence[float]) -> Reg:
-    """Evaluate by Horner's rule, lowest power first in `coefficients`. Nothing is fused, so hosts agree."""
-    if x.dtype is FP64 and len(coefficients) > 4:  # two short chains hide more latency, and FP64 has precision to spare
-        square = x * x
-        return polynomial(square, coefficients[0::2]) + x * polynomial(square, coefficients[1::2])
-    total = x.like(coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        total = total * x + coefficient
-    return total
 
 
 def extreme(a: Reg, b: Reg, largest: bool, orders_zeros: bool = True) -> Reg:

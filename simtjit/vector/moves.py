@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from llvmlite import ir
 
-from simtjit.dtypes import INT64, UINT8, WARP_SIZE
 from simtjit.ir.ramps import LANE_STEPS, places
+from simtjit.support.dtypes import INT64, UINT8, WARP_SIZE
 from simtjit.vector.code import Code, Pointer
 from simtjit.vector.reg import Ramp, Reg, is_full, joined, llvm_type, type_suffix
 
@@ -29,6 +29,8 @@ def load_run(start: Pointer, run: Sequence[int]) -> Reg:
         window = (start + low).load(length)
         return window if list(run) == list(range(count)) else window.pick(place - low for place in run)
     piece = min(count, 16 // start.dtype.size if start.dtype.size < 4 else RUN)
+    if start.code.has("avx512vbmi"):
+        piece = min(count, CACHE_LINE // start.dtype.size)
     if count > piece:
         return joined([load_run(start, run[first : first + piece]) for first in range(0, count, piece)])
     lanes = start.code.constant(0, start.dtype).spread(count)
@@ -38,26 +40,15 @@ def load_run(start: Pointer, run: Sequence[int]) -> Reg:
     return lanes
 
 
-def store_run(start: Pointer, run: Sequence[int], lanes: Reg) -> None:
-    """Write from the lowest lane's element to the highest's and a little beyond, with the others as they were."""
-    owners = {place: lane for lane, place in enumerate(run)}
-    low, length = min(run), max(run) - min(run) + 1
-    for first in range(low, low + length, RUN):
-        sources = [owners.get(place) for place in range(first, first + RUN)]
-        spread = lanes.pick(source or 0 for source in sources)
-        kept = (RUN + at if source is None else at for at, source in enumerate(sources))
-        (start + first).store(spread.pick(kept, (start + first).load(RUN)))
-
-
 def move_consecutive(code: Code, direction: str, first: Pointer, mask: Reg, lanes: Pointer) -> None:
-    if direction == "load" and not _has_masked_moves(direction, first):
+    if direction == "load" and not has_masked_moves(direction, first):
         low, high = mask.lowest_bit().to(INT64), mask.highest_bit().to(INT64)
         size = ((high - low + 1) * first.dtype.size).value
         code.call(
             "llvm.memcpy.p0.p0.i64", ir.VoidType(), (lanes + low).value, (first + low).value, size, ir.IntType(1)(0)
         )
     else:
-        _dense_runs(direction, [first + start for start in RUN_STARTS], mask, lanes, lambda lane: first + lane)
+        _dense_runs(direction, [first + start for start in RUN_STARTS], mask, lanes)
 
 
 def move_ramp(code: Code, direction: str, first: Pointer, mask: Reg, lanes: Pointer, *steps: Reg) -> None:
@@ -65,9 +56,7 @@ def move_ramp(code: Code, direction: str, first: Pointer, mask: Reg, lanes: Poin
     within = [ramp.lane(lane) for lane in range(RUN)]
 
     def dense() -> None:
-        starts = [first + ramp.lane(start) for start in RUN_STARTS]
-        upper = Ramp(ramp.base, [*(code.constant(step, INT64) for step in LANE_STEPS[:RUN_BITS]), *steps[RUN_BITS:]])
-        _dense_runs(direction, starts, mask, lanes, lambda lane: first + upper.lane(lane))
+        _dense_runs(direction, [first + ramp.lane(start) for start in RUN_STARTS], mask, lanes)
 
     def every_lane() -> None:
         with code.count(WARP_SIZE, RUN) as start:
@@ -75,7 +64,7 @@ def move_ramp(code: Code, direction: str, first: Pointer, mask: Reg, lanes: Poin
             _one_by_one(direction, lambda lane: run + within[lane], lanes + start)
 
     def some_lanes() -> None:
-        offsets = code.spill(0, ramp)
+        offsets = code.table(0, ramp)
         with code.each_bit(mask) as lane:
             _move(direction, first + (offsets + lane).load(), lanes + lane)
 
@@ -127,7 +116,7 @@ def move_indexed(
             run_from(start)
 
     def some_lanes() -> None:
-        with code.each_bit(mask) as lane:
+        for lane in few_lanes(mask):
             _move(direction, base + (offsets + lane).load(), lanes + lane)
 
     if direction == "store":
@@ -135,8 +124,33 @@ def move_indexed(
         return
     # Inactive lanes read what an active one does, which spares a loop whose length cannot be predicted.
     with code.when(~is_full(mask)):
-        offsets.blend(~mask, (offsets + mask.lowest_bit()).load())
+        active = (offsets + mask.lowest_bit()).load()
+        for start, is_idle in zip(RUN_STARTS, (~mask.as_lanes()).split(len(RUN_STARTS)), strict=True):
+            (offsets + start).blend(is_idle, active)
     every_lane()
+
+
+def few_lanes(mask: Reg) -> Iterator[Reg]:
+    """Emit a loop whose body is what the caller makes of each lane. They rise, and the highest may come again."""
+    code = mask.code
+    left = code.cell(mask.dtype, initial=mask)
+    with code.loop() as done:
+        chosen, rest = next_lanes(left.get(), mask, RUN // 2)  # stores that miss the cache fill the CPU's queue
+        yield from chosen
+        left.set(rest)
+        code.leave_if(rest.eq(0), done)
+
+
+def next_lanes(left: Reg, mask: Reg, count: int) -> tuple[list[Reg], Reg]:
+    """Return the lowest lanes of `left`, and the bits of the others.
+
+    The highest lane of `mask` fills up the list, since a loop of the exact length would often be mispredicted.
+    """
+    lanes, last = [], 1 << mask.highest_bit()
+    for _ in range(count):
+        lanes.append((left | last).intrinsic("cttz", flag=True))
+        left &= left - 1
+    return lanes, left
 
 
 def _move(direction: str, element: Pointer, lane: Pointer, count: int = 0) -> None:
@@ -156,18 +170,16 @@ def _one_by_one(direction: str, element: Callable[[int], Pointer], lanes: Pointe
     lanes.store(run)
 
 
-def _has_masked_moves(direction: str, element: Pointer) -> bool:
+def has_masked_moves(direction: str, element: Pointer) -> bool:
     """AMD's masked stores, before AVX-512, are slower than a loop over the lanes."""
     code = element.code
     is_slow = direction == "store" and code.has("sse4a") and not code.has("avx512f")
     return code.has("avx2") and element.dtype.size >= 4 and not is_slow
 
 
-def _dense_runs(
-    direction: str, starts: list[Pointer], mask: Reg, lanes: Pointer, element: Callable[[Reg], Pointer]
-) -> None:
+def _dense_runs(direction: str, starts: list[Pointer], mask: Reg, lanes: Pointer) -> None:
     code, kind = lanes.code, llvm_type(lanes.dtype, RUN)
-    if _has_masked_moves(direction, lanes):
+    if has_masked_moves(direction, lanes):
         name, alignment = f"llvm.masked.{direction}.{type_suffix(kind)}.p0", ir.IntType(32)(1)
         for first, start in zip(starts, RUN_STARTS, strict=True):
             active, run = mask.as_lanes().pick(range(start, start + RUN)).value, lanes + start
@@ -178,13 +190,12 @@ def _dense_runs(
         return
     if direction == "store":
         _store_scattered_lanes(starts, mask, lanes)
-    left = code.cell(mask.dtype, initial=mask)
-    for first, start in zip(starts, RUN_STARTS, strict=True):
-        with code.when((mask >> start).to(UINT8).eq(-1)):
+    for first, start in zip(starts, RUN_STARTS, strict=True):  # in order, since runs may overlap
+        is_whole = (mask >> start).to(UINT8).eq(-1)
+        with code.when(is_whole):
             _move(direction, first, lanes + start, RUN)
-            left.set(left.get() & ~(0xFF << start))
-    with code.each_bit(left.get()) as lane:
-        _move(direction, element(lane), lanes + lane)
+        with code.when(~is_whole), code.each_bit(mask & (0xFF << start)) as lane:
+            _move(direction, first + (lane - start), lanes + lane)
 
 
 def _store_scattered_lanes(starts: list[Pointer], mask: Reg, lanes: Pointer) -> None:

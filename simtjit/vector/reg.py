@@ -8,8 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 
-from simtjit.dtypes import ALL_LANES, BOOL, FP32, FP64, HALVES, INT32, SIGNED, UNSIGNED, WARP_SIZE, DType
 from simtjit.ir.ramps import LANE_STEPS, places, reach
+from simtjit.support.dtypes import (
+    ALL_LANES,
+    BOOL,
+    FP32,
+    FP64,
+    HALVES,
+    INT32,
+    INT64,
+    SIGNED,
+    UINT32,
+    UNSIGNED,
+    WARP_SIZE,
+    DType,
+)
 
 if TYPE_CHECKING:
     from simtjit.vector.code import Code
@@ -187,6 +200,11 @@ class Reg:
             return self
         return Reg(self.code, self.code.builder.bitcast(self.value, llvm_type(dtype, self.lanes)), dtype)
 
+    def regrouped(self, dtype: DType) -> Reg:
+        """Return a vector's bits as lanes of another width."""
+        kind = llvm_type(dtype, self.lanes * self.dtype.bits // dtype.bits)
+        return Reg(self.code, self.code.builder.bitcast(self.value, kind), dtype)
+
     def bits(self) -> Reg:
         return self.view(UNSIGNED[self.dtype.bits])
 
@@ -249,6 +267,8 @@ class Reg:
 
     def split(self, count: int) -> list[Reg]:
         """Return this vector as `count` equal parts: the inverse of `joined`."""
+        if count == 1:
+            return [self]
         size = self.lanes // count
         return [self.pick(range(start, start + size)) for start in range(0, self.lanes, size)]
 
@@ -333,6 +353,30 @@ class Ramp(Reg):
                 downward = step.signed_bits().at_most(0).view(self.dtype)
                 low, high = low + downward, high + step - downward
         return low, high
+
+
+class Stairs(Reg):
+    """INT32 offsets of lanes that span rows `width` long. In each, they are its start plus the lane number."""
+
+    def __init__(self, column: Reg, starts: Sequence[Reg], width: int) -> None:
+        self.code, self.dtype, self.known, self.lanes = column.code, INT32, None, WARP_SIZE
+        self.column, self.starts, self.width = column, starts, width  # the column is lane 0's
+
+    def rows(self) -> list[tuple[Reg, Reg]]:
+        """Return each row's start, and its lanes as bits."""
+        rest, rows = self.code.constant(ALL_LANES, UINT32), []
+        for number, start in enumerate(self.starts[:-1], 1):
+            later = (-1 << (number * self.width - self.column).at_most(WARP_SIZE).to(INT64)).to(UINT32)
+            rows.append((start, rest & ~later))
+            rest = later
+        return [*rows, (self.starts[-1], rest)]
+
+    @property
+    def value(self) -> ir.Value:
+        starts = self.starts[0].spread()
+        for start, lanes in self.rows()[1:]:
+            starts = lanes.as_lanes().select(start, starts)
+        return (starts + self.code.vector(range(WARP_SIZE), INT32)).value
 
 
 def is_full(mask: Reg) -> Reg:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from simtjit.dtypes import BF16, FP32, FP64, INT64, UINT64, DType
 from simtjit.semantics.values import RoundMode
+from simtjit.support.dtypes import BF16, FP32, FP64, INT64, UINT64, DType
 from simtjit.vector import floats
+from simtjit.vector.code import Code
 from simtjit.vector.reg import Reg
 
 
@@ -48,9 +49,13 @@ def _long_as_double(x: Reg) -> Reg:
     return x.lt(0).select(-wide, wide)
 
 
+def has_fma(code: Code) -> bool:
+    return code.has("fma") or code.has("neon")
+
+
 def fma(a: Reg, b: Reg, c: Reg) -> Reg:
     dtype = a.dtype
-    if dtype is FP32 and (a.code.has("fma") or a.code.has("neon")):
+    if dtype is FP32 and has_fma(a.code):
         return a.intrinsic("fma", b, c)
     x, y, addend = (floats.widen(each).to(FP64) for each in (a, b, c))
     product = x * y  # exact

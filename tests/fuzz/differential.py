@@ -1,73 +1,80 @@
-"""Runs one random kernel on the reference engine, and compiled with and without optimisations."""
+"""Runs one random kernel's launches on the reference engine, and compiled with all optimisations and with some off."""
 
+import contextlib
 import random
 import warnings
-
-import numpy as np
+from unittest import mock
 
 import simtjit
-from simtjit.settings import OPTIMISATIONS
-from tests.fuzz.generator import INPUT_SIZE, INPUTS, SLOTS, Generator
-from tests.support import assert_same, define, edge_values, is_float, random_bits
-
-LAUNCHES = [
-    *(7, 32, 100, 256, 300, (2, 64), (2, 45), ((2, 2), (32, 2)), (2, (64, 2))),
-    *((2, (8, 4, 3)), (1, (5, 7, 2)), ((2, 2), (16, 4)), (3, (4, 4, 4))),
-]
-MOST_THREADS = 300
+from simtjit.backend.executor import engine, launch_cache, privatisation
+from simtjit.runtime import copies
+from simtjit.support.settings import OPTIMISATIONS
+from tests.fuzz.generator import MOST_CORES, generate
+from tests.fuzz.launches import launches
+from tests.support import assert_same, define
 
 
-def arguments(seed):
-    inputs = []
-    for number, spelled in enumerate(INPUTS.values()):
-        dtype = define(f"dtype = {spelled}")["dtype"]
-        rng = np.random.default_rng([seed, number])
-        ordinary = (rng.normal(size=INPUT_SIZE) * 20 if is_float(dtype) else rng.integers(0, 90, INPUT_SIZE)).astype(
-            dtype
-        )
-        pool = np.concatenate([edge_values(dtype), random_bits(dtype, 50, seed), ordinary])
-        array = rng.choice(pool, 2 * INPUT_SIZE)
-        inputs.append(array[::-2] if (seed + number) % 5 == 0 else array[:INPUT_SIZE])
-    outputs = [np.zeros((SLOTS, MOST_THREADS), dtype) for dtype in (np.int64, np.float32)]
-    return [*outputs, np.zeros(64, np.int32), seed % 70, *inputs]
+@contextlib.contextmanager
+def thresholds(choices):
+    """The reference engine is too slow for large launches, so let small ones take the paths of those."""
+    changes = []
+    if choices.random() < 0.75:
+        changes += [(engine, "WORK_PER_WORKER", 1), (launch_cache, "WORK_PER_WORKER", 1)]
+        changes += [(privatisation, "_threads", lambda program, launch: 1 << 20)]
+    if choices.random() < 0.25:
+        changes += [(copies, "THREADS_WORTH_A_COPY", 1)]
+    if choices.random() < 0.1:
+        changes += [(copies, "WORK_WORTH_AN_EXACT_COPY", 0)]
+    with contextlib.ExitStack() as stack:
+        for change in changes:
+            stack.enter_context(mock.patch.object(*change))
+        yield
 
 
-def outcome(kernel, launch, seed, **options):
-    """Return the fault, or else the arrays."""
-    args = arguments(seed)
+def outcome(kernel, launch, **options):
+    """Return the fault's text, or else the memory."""
     try:
-        with simtjit.options(workers=1, timeout=60, **options), warnings.catch_warnings():
+        with simtjit.options(cache_size=0, **options), warnings.catch_warnings():
             warnings.simplefilter("ignore", simtjit.PortabilityWarning)
-            kernel[launch](*args)
+            return launch.run(kernel)
     except simtjit.KernelFault as fault:
         return str(fault)
-    return [each for each in args if isinstance(each, np.ndarray)]
+
+
+def assert_agree(actual, expected):
+    if isinstance(expected, str) or isinstance(actual, str):
+        actual, expected = (each if isinstance(each, str) else "no fault" for each in (actual, expected))
+        assert actual == expected, f"expected {expected}\ngot {actual}"
+        return
+    for dtype, pool in expected.items():
+        assert_same(actual[dtype], pool)
 
 
 def check(seed, source=None):
-    """Raise AssertionError if any two runs differ. Return what the kernel came to: refused, faulted or finished."""
-    kernel, choices = define(source or Generator(seed).source())["k"], random.Random(seed)
-    some_off = choices.sample(OPTIMISATIONS, choices.choice([1, 2, len(OPTIMISATIONS)]))
-    schedule = {"schedule_seed": choices.choice([None, None, seed]), "cores": choices.choice([1, 2, 56])}
-    for launch in choices.sample(LAUNCHES, 2):
-        try:
-            expected = outcome(kernel, launch, seed, engine="reference", **schedule)
-        except simtjit.CompileError:
-            return "refused"
-        for disabled in ((), some_off):
-            actual = outcome(kernel, launch, seed, engine="compiled", disable=disabled, **schedule)
-            context = f"seed {seed}, launch {launch}, disabled {disabled}, {schedule}"
-            if isinstance(expected, str) or isinstance(actual, str):
-                assert isinstance(actual, str) and isinstance(expected, str) and actual == expected, (
-                    f"{context}: expected {str(expected)[:600]}, got {str(actual)[:600]}"
-                )
-                continue
-            for number, pair in enumerate(zip(actual, expected, strict=True)):
+    """Raise AssertionError if any two runs differ. Return whether some launch finished, or all faulted."""
+    sample, choices = generate(seed), random.Random(f"options {seed}")
+    kernel, sequence = define(source or sample.source)["k"], list(launches(sample, seed))
+    some_off = choices.sample(OPTIMISATIONS, choices.choice([1, 1, 2, 4, len(OPTIMISATIONS)]))
+    settings = [(), some_off][: choices.choice([1, 1, 1, 2])]
+    schedule = {
+        "schedule_seed": choices.choice([None, None, None, None, seed]),
+        "cores": choices.choice([1, 2, 56] if "sync_all" not in sample.source else [MOST_CORES]),
+    }
+    orders = {"interchange" in disabled: disabled for disabled in settings}  # that switch changes the order of warps
+    expected = {
+        key: [outcome(kernel, launch, engine="reference", workers=1, disable=off, **schedule) for launch in sequence]
+        for key, off in orders.items()
+    }
+    is_repeatable = not sample.has_races and not any(launch.overlaps for launch in sequence)
+    with thresholds(choices):
+        for disabled in settings:
+            options = {"engine": "compiled", "workers": 1 + is_repeatable, "disable": disabled, **schedule}
+            for number, launch in enumerate(sequence):
                 try:
-                    assert_same(*pair)
+                    assert_agree(outcome(kernel, launch, **options), expected["interchange" in disabled][number])
                 except AssertionError as error:
-                    raise AssertionError(f"{context}, array {number}: {error}") from None
-    return "faulted" if isinstance(expected, str) else "finished"
+                    raise AssertionError(f"launch {number}, {launch}, {options}:\n{error}") from error
+    return "faulted" if all(isinstance(each, str) for each in expected[False]) else "finished"
 
 
 def shrink(seed):
@@ -76,7 +83,7 @@ def shrink(seed):
     def still_fails(lines):
         try:
             check(seed, "".join(lines))
-        except (SyntaxError, KeyError):
+        except (SyntaxError, KeyError, simtjit.CompileError, simtjit.LaunchError):
             return False
         except Exception:
             return True
@@ -85,10 +92,13 @@ def shrink(seed):
     def indent(line):
         return len(line) - len(line.lstrip())
 
-    lines = Generator(seed).source().splitlines(keepends=True)
+    lines = generate(seed).source.splitlines(keepends=True)
     for start in reversed(range(len(lines))):
         end = next((at for at in range(start + 1, len(lines)) if indent(lines[at]) <= indent(lines[start])), len(lines))
-        for replacement in ([], [" " * indent(lines[start]) + "pass\n"]):
+        # Without its decorator a kernel fails for another reason, and without its counter's step a loop never ends.
+        for replacement in (
+            [] if lines[start].lstrip().startswith(("@", "k")) else ([], [" " * indent(lines[start]) + "pass\n"])
+        ):
             if still_fails(shorter := lines[:start] + replacement + lines[end:]):
                 lines = shorter
                 break

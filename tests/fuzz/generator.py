@@ -1,360 +1,216 @@
-"""Writes random relaxed kernels. Each seed gives one kernel, the same on every host."""
+"""Writes random kernels, each called `k`. A seed gives the same one on every host."""
 
 import random
-from contextlib import contextmanager
+import re
+from typing import NamedTuple
 
-INTEGERS = [f"np.{sign}int{width}" for sign in ("", "u") for width in (8, 16, 32, 64)]
-WIDE_INTEGERS = ["np.int32", "np.uint32", "np.int64", "np.uint64"]
-FLOATS = ["np.float16", "bfloat16", "np.float32"]
-INPUTS = {f"in_{dtype.removeprefix('np.')}": dtype for dtype in INTEGERS + FLOATS}
-INPUT_SIZE = 300
-SLOTS = 8
-PARAMETERS = ["ints", "floats", "counts", "n", *INPUTS]
+from tests.fuzz.expressions import INPUT_SIZE, MOST_THREADS
+from tests.fuzz.operators import Operators
+from tests.fuzz.writer import vendor_name
 
-CONSTANTS = [0, 1, 1, 2, 3, 4, 5, 7, 8, 16, 31, 32, 33, 64, 96, 100, 255, 256, -1, -2, -32, -100]
-EXTREMES = [2**31 - 1, 2**31, 2**32 - 1, 2**32 - 40, -(2**31), 2**63 - 1, 2**63 - 20, -(2**63), 2**64 - 1, 2654435761]
-POSITIONS = [
-    *["simt.global_thread_idx()", "simt.lane_id()", "simt.linear_thread_idx()"] * 2,
-    *["simt.thread_idx().x", "simt.thread_idx().y", "simt.thread_idx().z"],
-    "(simt.block_idx().x * simt.block_dim().x + simt.thread_idx().x)",
-]
-BLOCK_WIDE = ["n", "simt.block_idx().x", "simt.block_idx().y", "simt.block_dim().x", "simt.grid_dim().x"]
-DIVISORS = ["simt.block_dim().x", "(n + 1)", "(n + 30)", "(2 * n - 61)"]
+KINDS = ("relaxed", "entry", "standalone", "outer", "image")
+MOST_CORES, THREADS_OF_A_CORE = 3, 96
+SHAPES_OF_A_CORE = [32, 64, 64, 96, 96, 45, 1, "32, 2", "8, 4, 3", "24, 3", "5, 7, 2"]
 
 
-class Generator:
-    def __init__(self, seed):
-        self.random = random.Random(seed)
-        self.lines, self.helpers = [], []
-        self.depth = self.loops = self.fresh = 0
-        self.whole_block = True
-        self.in_helper = False
-        self.ints, self.floats = [], []
+class Sample(NamedTuple):
+    source: str
+    kind: str
+    parameters: dict[str, str]  # the dtype of each
+    max_threads: int
+    has_races: bool
 
-    def pick(self, *choices):
-        """Choose one; a callable is called."""
-        choice = self.random.choice(choices)
-        return choice() if callable(choice) else choice
 
-    def chance(self, probability):
-        return self.random.random() < probability
+def generate(seed):
+    kind = random.Random(f"kind {seed}").choices(KINDS, (6, 1, 1, 2, 1))[0]
+    return {"outer": OuterKernel, "image": ImageKernel}.get(kind, SimtKernel)(seed, kind).sample()
 
-    def emit(self, line):
-        self.lines.append("    " * self.depth + line)
 
-    def name(self, prefix):
-        self.fresh += 1
-        return f"{prefix}{self.fresh}"
+class SimtKernel(Operators):
+    def __init__(self, seed, kind):
+        super().__init__(seed, strict=kind != "relaxed")
+        self.kind, self.max_threads = kind, self.pick(64, 64, 96, 128, 128, 100, 1024, 2048)
+        self.has_grid_group = kind in ("relaxed", "standalone")
+        self.parameters = {
+            **{"ints": "int64", "floats": "float32", "counts": "int32", "sums": "int32", "table": "int32"},
+            **{f"in_{dtype}": dtype for dtype in self.inputs},
+            **{"n": "int64", "w": self.pick("int64", "int64", "int32", "uint32"), "m": "int64", "scale": "float32"},
+        }
+        if not self.strict:
+            self.parameters["sums"] = self.pick("int32", "uint32", "int64")
+        if kind in ("entry", "standalone"):
+            self.parameters["tile"] = "int32"
 
-    @contextmanager
-    def nested(self, header, whole_block=False, loop=False):
-        self.emit(header)
-        state = self.depth, self.loops, self.whole_block, list(self.ints), list(self.floats)
-        self.depth, self.loops, self.whole_block = self.depth + 1, self.loops + loop, self.whole_block and whole_block
-        yield
-        self.depth, self.loops, self.whole_block, self.ints, self.floats = state
+    def sample(self):
+        if self.chance(0.2):
+            self.helpers.append(self.function(lambda: self.block(2), lambda: self.typed("int64", self.integer(2))))
+        self.kernel()
+        source = "\n".join([*self.definitions, *self.lines, ""])
+        source = source.replace("simt.", "pl.simt.") if self.strict else source
+        return Sample(source, self.kind, self.parameters, self.max_threads, self.has_races)
 
-    def constant(self):
-        return f"({self.pick(*EXTREMES) if self.chance(0.08) else self.pick(*CONSTANTS)})"
+    def kernel(self):
+        limit = f"max_threads={self.max_threads}"
+        decorators = {
+            "entry": f'pl.vector_function(mode="simt", {limit})',
+            "standalone": f'pl.jit(mode="simt", {limit})',
+        }
+        self.emit(f"@{decorators.get(self.kind, f'simtjit.kernel({limit})')}")
+        with self.nested(
+            f"def k({self.annotated() if self.strict else ', '.join(self.parameters)}):", whole_block=True
+        ):
+            if self.strict:
+                self.emit("blocks, threads, place = simt.grid_dim(), simt.block_dim(), simt.block_idx()")
+                self.emit(
+                    "first = (place.x + blocks.x * (place.y + blocks.y * place.z)) * threads.x * threads.y * threads.z"
+                )
+                self.emit(f"i = {self.cast('int64', 'first + simt.linear_thread_idx()')}")
+            else:
+                self.emit("i = simt.global_thread_idx()")
+                self.emit("tile, own = simt.shared_array((1, 40), np.int32), simt.local_array(40, np.uint16)")
+            self.body(8 if self.chance(0.04) else self.pick(1, 1, 2, 3))
 
-    def uniform(self):
-        return self.pick(self.constant, self.constant, lambda: self.pick(*BLOCK_WIDE))
-
-    def affine(self, size=2):
-        """Index arithmetic, which is what the range and stride analyses work on."""
-        if size <= 0:
-            return self.pick(*POSITIONS, *self.ints * 3)
-        inner = self.affine(size - self.pick(1, 1, 2))
-        return self.pick(
-            lambda: f"({inner} {self.pick(*'++--*')} {self.uniform()})",
-            lambda: f"({self.uniform()} {self.pick(*'+-*')} {inner})",
-            lambda: f"({inner} {self.pick(*'+-')} {self.affine(size - 1)})",
-            lambda: f"({inner} {self.pick('//', '%')} {self.pick(2, 3, 4, 16, 32, 64, 96, -32, *DIVISORS)})",
-            lambda: f"{self.pick('min', 'max')}({inner}, {self.uniform()})",
-            lambda: f"({inner} if {self.affine(size - 1)} {self.pick('<', '>=', '==')} {self.uniform()} else n)",
-            lambda: f"({inner} {self.pick('<<', '>>')} {self.pick(0, 1, 2, 4, 5, 6, 31, 33)})",
-            lambda: f"({inner} {self.pick(*'&&|^')} {self.uniform()})",
-            lambda: f"{self.pick(*WIDE_INTEGERS)}({inner})",
-        )
-
-    def index(self, size):
-        if self.chance(0.03):
-            return self.affine()
-        return self.pick(
-            lambda: f"np.int64({self.integer(1)}) % {size}",
-            lambda: f"np.int64({self.affine()}) % {size}",
-            lambda: f"min(max(np.int64({self.affine()}), 0), {size - 1})",
-            lambda: f"{self.random.randrange(size)}",
-            lambda: f"{self.pick(1, 2, 3)} * {self.pick(*POSITIONS)} {self.pick('% 8', '& 15', '// 4', '% 31')}",
-            lambda: self.pick("simt.lane_id()", "31 - simt.lane_id()") if size >= 32 else "0",
-        )
-
-    def load(self, dtypes):
-        return f"in_{self.pick(*dtypes).removeprefix('np.')}[{self.index(INPUT_SIZE)}]"
-
-    def shuffle(self, value):
-        control = self.pick(lambda: self.random.randrange(32), lambda: f"np.int32({self.integer(1)})")
-        width = self.pick("", "", f", {self.pick(1, 2, 4, 8, 16, 32)}", lambda: f", 1 << ({self.affine(1)} & 3)")
-        return f"simt.warp_shfl{self.pick('', '_up', '_down', '_xor')}({value}, {control}{width})"
-
-    def collective(self, value):
-        return self.pick(self.shuffle(value), f"simt.warp_reduce_{self.pick('add', 'min', 'max')}({value})")
-
-    def integer(self, size=3):
-        if size <= 0:
-            return self.pick(*self.ints, lambda: self.affine(0), lambda: self.pick(*BLOCK_WIDE))
-
-        def a():
-            return self.integer(size - self.pick(1, 1, 2))
-
-        def b():
-            return self.pick(a, self.constant)
-
-        return self.pick(
-            self.affine,
-            self.affine,
-            lambda: self.load(INTEGERS),
-            lambda: f"({a()} {self.pick(*'+-*&|^')} {b()})",
-            lambda: f"({a()} {self.pick(*'+-*&|^')} {b()})",
-            lambda: f"({a()} {self.pick('//', '%')} {self.pick(3, 8, -5, a, *[lambda: f'({a()} | 1)'] * 9)})",
-            lambda: f"({a()} {self.pick('<<', '>>')} {self.pick(1, 7, 35, lambda: f'np.uint8({a()} & 7)')})",
-            lambda: f"{self.pick('-', '~', 'abs', 'simt.popcount')}({a()})",
-            lambda: f"{self.pick('min', 'max')}({a()}, {b()})",
-            lambda: f"{self.pick(*INTEGERS)}({self.pick(a, a, lambda: self.real(size - 1))})",
-            lambda: f"({a()} if {self.condition(size - 1)} else {b()})",
-            lambda: self.collective(f"{self.pick(*WIDE_INTEGERS)}({a()})"),
-            lambda: f"simt.warp_{self.pick('ballot', 'any', 'all')}({self.condition(size - 1)})",
-            lambda: self.pick("simt.warp_active_mask()", "simt.lanemask_lt()", f"(4, 9, -2)[{self.index(3)}]"),
-            lambda: f"{self.pick(*self.helpers)}({a()}, {self.real(1)}, {self.shared()})" if self.helpers else a(),
-            lambda: f"{self.pick('tile', 'own')}[{self.index(40)}]",
-            *[lambda: self.extra_integer(a, size)] * 2,
-        )
-
-    def extra_integer(self, a, size):
-        word = self.pick("np.int32", "np.uint32")
-        return self.pick(
-            lambda: f"np.int32({self.condition(size - 1)})",
-            lambda: f"simt.{self.pick('clz', 'ffs')}({a()})",
-            lambda: (
-                f"simt.{self.pick('mul_hi', 'mul24', 'hadd', 'rhadd', 'mul_i32_to_i64')}({word}({a()}), {word}({a()}))"
-            ),
-            lambda: f"simt.cast({self.real(1)}, {self.pick(*WIDE_INTEGERS)}, mode={self.mode()})",
-            lambda: f"{self.group()}.{self.pick('size', 'thread_rank', 'meta_group_rank')}()",
-            lambda: f"{self.group()}.{self.pick('ballot', 'any', 'all')}({self.condition(1)})",
-            lambda: f"{self.group()}.shfl{self.pick('', '_up', '_down')}({word}({a()}), {self.integer(1)} & 7)",
-        )
-
-    def mode(self):
-        return f"pl.RoundMode.CAST_{self.pick('RINT', 'ROUND', 'FLOOR', 'CEIL', 'TRUNC')}"
-
-    def group(self):
-        group = self.pick(
-            "simt.coalesced_threads()", f"simt.tiled_partition(simt.this_thread_block(), {self.pick(1, 4, 32)})"
-        )
-        return self.pick(group, lambda: f"simt.binary_partition({group}, {self.condition(1)})")
-
-    def real(self, size=3):
-        if size <= 0:
-            return self.pick(*self.floats, lambda: f"np.float32({self.affine(0)})")
-
-        def a():
-            return self.real(size - self.pick(1, 1, 2))
-
-        def b():
-            return self.pick(a, a, "0.5", "-3.0", "1e-30", lambda: self.integer(1))
-
-        return self.pick(
-            lambda: self.load(FLOATS),
-            lambda: f"({a()} {self.pick(*'+-*/+-*', '//', '%')} {b()})",
-            lambda: f"({a()} {self.pick(*'+-*')} {a()})",
-            lambda: f"{self.pick('-', 'abs', 'simt.sqrt', 'simt.rsqrt')}({a()})",
-            lambda: f"simt.{self.pick('min', 'max')}({a()}, {b()})",
-            lambda: f"{self.pick(*FLOATS)}({self.pick(a, lambda: self.integer(size - 1))})",
-            lambda: f"({a()} if {self.condition(size - 1)} else {b()})",
-            lambda: self.collective(a()),
-            lambda: self.extra_real(a, size),
-        )
-
-    def extra_real(self, a, size):
-        return self.pick(
-            lambda: f"simt.{self.pick('floor', 'ceil', 'trunc', 'rint', 'round', 'logb', 'saturate')}({a()})",
-            lambda: f"simt.{self.pick('fmod', 'remainder', 'fdim', 'nextafter')}({a()}, {a()})",
-            lambda: f"simt.fma({a()}, {a()}, {a()})",
-            lambda: f"simt.ldexp({a()}, {self.integer(1)})",
-            lambda: (
-                f"simt.cast({self.pick(*WIDE_INTEGERS)}({self.integer(1)}), {self.pick(*FLOATS)}, mode={self.mode()})"
-            ),
-        )
-
-    def condition(self, size=2):
-        relation = self.pick("<", "<", "<=", ">", ">=", "==", "!=")
-        if size > 1 and self.chance(0.3):
-            return f"({self.pick('', 'not ')}{self.condition(1)} {self.pick('and', 'or')} {self.condition(size - 1)})"
-        return self.pick(
-            lambda: f"({self.affine(self.pick(0, 1, 2))} {relation} {self.uniform()})",
-            lambda: f"({self.uniform()} {relation} {self.affine(1)})",
-            lambda: f"({self.pick(*POSITIONS)} == {self.pick(0, 0, 3, 31, 32, 'n')})",
-            lambda: f"({self.integer(size - 1)} {relation} {self.integer(size - 1)})",
-            lambda: f"({self.integer(size - 1)} & {self.pick(1, 2, 3)} != 0)",
-            lambda: f"({self.real(size - 1)} {relation} {self.real(0)})",
-        )
-
-    def shared(self):
-        return ", ".join([*PARAMETERS, "tile", "own"])
-
-    def block(self, most=4):
-        for _ in range(self.random.randint(1, most)):
-            simple = (self.assign, self.assign, self.assign, self.output, self.memory, self.barrier, self.leave)
-            compound = (self.branch, self.branch, self.loop, self.guarded, self.idiom, self.either_store)
-            self.pick(*simple, *(compound if self.depth < 4 else ()))
-
-    def assign(self):
-        names, value, dtypes = self.pick(*[(self.ints, self.integer, INTEGERS)] * 2, (self.floats, self.real, FLOATS))
-        source = self.affine() if names is self.ints and self.chance(0.3) else value()
-        if self.chance(0.25):
-            names.append(self.name("v"))
-            self.emit(f"{names[-1]}{self.pick('', f': {self.pick(*dtypes)}')} = {source}")
-        else:
-            step = self.uniform() if self.chance(0.3) else source
-            self.emit(f"{self.pick(*names)} {self.pick(f'= {source}', f'+= {step}', f'-= {step}')}")
-
-    def output(self):
-        place = f"[{self.random.randrange(SLOTS)}, simt.global_thread_idx()]"
-        self.emit(
-            self.pick(lambda: f"ints{place} += np.int64({self.integer()})", lambda: f"floats{place} = {self.real()}")
-        )
-
-    def memory(self):
-        element = self.pick(f"tile[{self.index(40)}]", f"counts[{self.index(64)}]")
-        self.emit(
-            self.pick(
-                lambda: f"{element} = {self.integer(2)}",
-                lambda: f"own[{self.index(40)}] = {self.integer(2)}",
-                lambda: f"{self.pick('', self.pick(*self.ints) + ' = ')}{self.atomic(element)}",
+    def annotated(self):
+        def annotation(name, dtype):
+            shape = "pl.DYNAMIC" if name == "stream" else "..."
+            return (
+                vendor_name(dtype)
+                if name in ("n", "w", "m", "scale")
+                else f"pl.Tensor[[{shape}], {vendor_name(dtype)}]"
             )
+
+        return ", ".join(f"{name}: {annotation(name, dtype)}" for name, dtype in self.parameters.items())
+
+    def body(self, most):
+        self.ints.append(self.declare("v", self.affine(self.pick(0, 1, 2)), self.pick("int64", "int32", "uint32")))
+        self.ints.append(self.declare("v", self.pick(f"{self.uniform()} + 0 * n", "i")))
+        self.floats.append(self.declare("v", self.pick("scale", f"in_{self.float_inputs[1]}[i] * scale"), "float32"))
+        first = len(self.lines)
+        for idiom in self.opening:
+            idiom()
+        if not self.opening or self.chance(0.6):
+            self.pick(*self.compound)
+            self.block(most)
+        if self.chance(0.2):
+            self.count()
+        changed = {line.split()[0] for line in self.lines[first:]}
+        for name in self.ints + self.floats:
+            if name in changed:
+                self.keep(name, name in self.floats)
+
+
+class ImageKernel(SimtKernel):
+    """Threads that never meet, each of which reads near its pixel and stores once to each output."""
+
+    def __init__(self, seed, _):
+        super().__init__(seed, "relaxed")
+        self.kind, self.max_threads, self.has_races = "image", 1024, True
+
+    def sample(self):
+        self.kernel()
+        return Sample("\n".join([*self.lines, ""]), self.kind, self.parameters, self.max_threads, self.has_races)
+
+    def solitary(self, make):
+        """Return an expression that cannot tell who the thread's neighbours are."""
+        while re.search("lane|warp|tile|own|sums|this_|coalesced", text := make()):
+            pass
+        return text
+
+    def body(self, _):
+        for axis in "xy":
+            place = f"simt.block_idx().{axis} * simt.block_dim().{axis} + simt.thread_idx().{axis}"
+            self.ints.append(self.declare(axis, place))
+        (x, y), counter = self.ints, self.name("k")
+        self.floats.append(self.declare("v", "scale"))
+        if self.chance(0.6):
+            self.emit(f"if {x} >= {self.pick('w', 'n', 17)} or {self.solitary(self.condition)} and {y} > 1: return")
+        total = self.declare("r", self.solitary(self.integer))
+        with self.nested(f"for {counter} in range({self.pick(1, 3, 'n % 3', f'{x} % 3')}):"):
+            near = f"min(max({y} * {self.pick(20, 24, 'n')} + {x} + {counter} - 1, 0), {INPUT_SIZE - 1})"
+            place = self.pick(near, near, f"{y} * 9 + {x} + {counter}", lambda: self.resampled(x))
+            self.update(total, "+", f"in_{self.pick(*self.integer_inputs)}[{place}]")
+        for array, value in (("ints", total), ("floats", self.solitary(self.real))):
+            place = self.pick("i", f"({y} * {self.pick(24, 7, 'n')} + {x}) % {MOST_THREADS}", f"{y} * 5 + {x}")
+            with self.nested(f"if {self.pick('n >= 0', lambda: self.solitary(self.condition))}:"):
+                self.emit(f"{array}[{self.pick(0, 1, f'{y} % 2')}, {place}] = {value}")
+
+
+class OuterKernel(SimtKernel):
+    """Scalar code that launches entries, also inside loops and branches, and copies a stream through their Tile."""
+
+    def kernel(self):
+        self.entries = [self.entry() for _ in range(self.pick(1, 1, 1, 2))]
+        self.parameters["stream"], self.launches_left = "int32", self.pick(1, 1, 2, 3)
+        self.emit("@pl.jit()")
+        with self.nested(f"def k({self.annotated()}):"):
+            self.emit("tile = pl.make_tile(pl.TileType(shape=[1, 40], dtype=pl.DT_INT32), addr=0)")
+            with self.nested("with pl.section_vector():"):
+                self.emit("core, carried = pl.get_block_idx(), m")
+                self.ints = ["n", "core", "pl.get_block_num()", "carried"]
+                self.pick(self.scalar_loop, self.scalar_loop, self.scalar_branch, self.launch)
+                if self.chance(0.1):
+                    self.emit("pl.system.sync_all(core_type=pl.SyncCoreType.AIV_ONLY)")
+                self.scalar_block()
+                self.emit(f"ints[0, core * {THREADS_OF_A_CORE}] += carried")
+
+    def entry(self):
+        name = self.name("entry")
+        self.emit(f'@pl.vector_function(mode="simt", max_threads={THREADS_OF_A_CORE})')
+        with self.nested(f"def {name}({', '.join(self.parameters)}, tile):", whole_block=True):
+            self.emit(f"i = simt.block_idx().x * {THREADS_OF_A_CORE} + simt.linear_thread_idx()")
+            self.body(self.pick(1, 1, 2))
+        return name
+
+    def scalar(self):
+        operand = self.pick(*self.ints, self.ints[-1], "stream[n]", "stream.shape[0]")
+        return self.pick(operand, f"({operand} {self.pick(*'+-*^')} {self.pick(*self.ints, 3, 32)})")
+
+    def launch(self):
+        self.launches_left -= 1
+        changed = {
+            "n": self.pick("n", lambda: f"{self.scalar()} % 70"),
+            "w": self.pick("w", "w", 48, lambda: f"{self.scalar()} % 100 + 1"),
+            "m": self.pick("m", self.scalar),
+        }
+        arguments = ", ".join(str(changed.get(name, name)) for name in self.parameters if name != "stream")
+        self.emit(f"{self.pick(*self.entries)}[{self.pick(*SHAPES_OF_A_CORE)}]({arguments}, tile)")
+
+    def scalar_block(self, must_launch=False):
+        for _ in range(self.pick(0, 1, 1, 2) if must_launch else self.pick(1, 2)):
+            nests = [self.scalar_loop, self.scalar_branch] * (self.depth < 4 and self.launches_left > 0)
+            self.pick(self.carry, self.transfer, self.transfer, *nests)
+        if must_launch and self.launches_left > 0:
+            self.launch()
+        self.pick(self.carry, self.transfer)
+
+    def carry(self):
+        self.emit(f"carried {self.pick('=', '+=', '^=')} {self.pick(self.scalar, 'tile[0, n % 40]', 'counts[core]')}")
+        if self.loops and self.chance(0.3):
+            self.emit(f"if {self.scalar()} % 3 == 0: {self.pick('break', 'continue')}")
+
+    def transfer(self):
+        place = f"[{self.scalar()} % 7 * 40]"
+        line = self.pick(
+            f"pl.load(tile, stream, {place})",
+            f"pl.load(tile, stream, {place})",
+            f"pl.store(stream, tile, {place})",
+            f"pl.set_validshape(tile, [1, {self.scalar()} % 40 + 1])",
+            f"pl.{self.pick('add', 'mul', 'maximum')}(tile, tile, {self.pick('tile', 3)})",
+            f"counts[{self.scalar()} % 64] = {self.scalar()}",
         )
+        self.has_races |= line.startswith(("pl.store", "counts"))
+        self.emit(line)
 
-    def atomic(self, element):
-        op = self.pick("add", "add", "sub", "min", "max", "exch", "cas", "and", "or", "xor")
-        return f"simt.atomic_{op}({element}, {f'{self.integer(1)}, ' if op == 'cas' else ''}{self.integer(1)})"
+    def scalar_loop(self):
+        counter = self.name("k")
+        trips = self.pick("2", "3", "n % 4", "core, 4, pl.get_block_num()", "1, 9, 4", "2, 0, -1")
+        with self.nested(f"for {counter} in pl.range({trips}):", loop=True):
+            self.ints.append(counter)
+            self.scalar_block(must_launch=True)
 
-    def guarded(self):
-        """An access at an index that only the guard keeps in bounds."""
-        index, array = self.name("j"), self.pick(*INPUTS)
-        self.emit(f"{index} = {self.pick('', *WIDE_INTEGERS)}({self.affine()})")
-        with self.nested(f"if 0 <= {index} and {index} < {self.pick(INPUT_SIZE, f'len({array})', 20)}:"):
-            self.emit(f"{self.pick(*(self.floats if INPUTS[array] in FLOATS else self.ints))} += {array}[{index}]")
-            if self.chance(0.4):
-                self.emit(f"{array}[{index}] = {self.integer(1)}")
-
-    def either_store(self):
-        """Each side of a branch ends with a store to one element."""
-        target = self.pick(
-            "ints[7, simt.global_thread_idx()]",
-            f"{self.pick('tile', 'counts')}[simt.lane_id() + {self.pick(0, 1, 8)}]",
-            f"tile[{self.pick('2 * (simt.lane_id() % 16)', '31 - simt.lane_id()', 'simt.lane_id() // 2')}]",
-            f"{self.pick(*INPUTS)}[{self.pick(1, 2, 3)} * simt.lane_id()]",
-        )
-        tests = [f"{word} {self.condition(1)}:" for word in ["if", "elif", "elif"][: self.pick(1, 1, 2, 3)]]
-        for header in (*tests, "else:"):
-            with self.nested(header):
-                if self.chance(0.25):
-                    self.pick(self.assign, self.memory, self.leave)
-                self.emit(f"{target} = {self.integer(self.pick(0, 0, 1))}")
-
-    def idiom(self):
-        """What the optimiser looks for: butterflies, shuffles steered by a loop, and walks over segments."""
-        name, counter, kind = self.name("w"), self.name("k"), self.random.randrange(3)
-        is_real = self.chance(0.5)
-        self.emit(f"{name} = {self.real(1) if is_real else f'{self.pick(*WIDE_INTEGERS)}({self.integer(1)})'}")
-        combine = self.pick("{} + {}", "{1} * {0}", "simt.min({}, {})", "simt.max({1}, {0})", "{} - {}")
-        if kind == 0:
-            for mask in self.random.sample([1, 2, 4, 8, 16, 16, 3], self.random.randint(1, 6)):
-                self.emit(
-                    f"{name} = {combine.format(name, f'simt.warp_shfl_xor({name}, {mask}, {self.pick(32, 32, 8)})')}"
-                )
-        elif kind == 1:
-            first, test, step = self.pick((16, "> 0", "//= 2"), (1, "< 32", "*= 2"), (5, "!= 0", "-= 1"))
-            self.emit(f"{counter} = {first}")
-            with self.nested(f"while {counter} {test}:", loop=True):
-                shuffle = f"simt.warp_shfl{self.pick('', '_up', '_down', '_xor')}({name}, {counter})"
-                self.emit(f"{name} = {combine.format(name, shuffle)}")
-                self.emit(f"{counter} {step}")
-                if self.chance(0.3):
-                    self.leave()
-        else:
-            self.emit(f"{counter} = {self.load(['np.uint8', 'np.int8'])} & {self.pick(127, 127, 255)}")
-            with self.nested(
-                f"for j in range({counter}, {counter} + ({self.load(['np.int32'])} & {self.pick(7, 63)})):"
-            ):
-                self.emit(
-                    f"{name} += in_{'float32' if is_real else 'int32'}[j] * in_int16[{self.pick('j', 'in_uint8[j]')}]"
-                )
-                if self.chance(0.3):
-                    self.emit(f"if {name} > 50: break")
-        self.emit(f"{self.pick(*(self.floats if is_real else self.ints))} += {name}")
-
-    def barrier(self):
-        self.emit("simt.syncthreads()" if self.whole_block or self.chance(0.02) else "pass")
-
-    def leave(self):
-        exits = [f"return {self.integer(1)}" if self.in_helper else "return"]
-        with self.nested(f"if {self.condition()}{'' if self.loops else ' and ' + self.condition(1)}:"):
-            if self.chance(0.5):
-                self.assign()
-            self.emit(self.pick(*exits, *["break", "continue"] * 3 * bool(self.loops)))
-        self.whole_block &= not self.loops and not self.in_helper
-
-    def branch(self):
-        whole = self.chance(0.25)
-        with self.nested(f"if {f'{self.pick(*BLOCK_WIDE)} % 3 != 1' if whole else self.condition()}:", whole):
-            self.block(3)
-        if self.chance(0.5):
-            with self.nested("else:", whole):
-                self.block(3)
-
-    def loop(self):
-        counter, kind = self.name("k"), self.random.randrange(7)
-        start = self.name("s")
-        self.emit(f"{start} = np.int64({self.affine(1)}) % 1000")
-        if kind >= 5:
-            self.emit(f"{counter} = 0")
-        header = (
-            f"for {counter} in range({self.pick(1, 2, 3, 'n % 4', '5, 0, -2')}):",
-            f"for {counter} in (np.int32(1), np.int32(4)):",
-            f"for {counter} in range({self.pick(*POSITIONS)}, {self.pick(40, 'n', 70)}, {self.pick(16, 32, 'n + 9')}):",
-            f"for {counter} in range({start}, {start} + np.int64({self.integer(1)}) % 4):",
-            f"for {counter} in range({start}, {start} - 3, n % 2 - 2):",
-            f"while {counter} < 3 and {self.condition()}:",
-            # Long enough to give up its turn, and for its block to be parked.
-            f"while {counter} < 3 or {counter} < {80 if not self.loops else 4} - (counts[{self.index(64)}] & 63):",
-        )[kind]
-        with self.nested(header, whole_block=kind < 2, loop=True):
-            if kind >= 5:
-                self.emit(f"{counter} += 1")
-            self.ints.append(self.name("c"))
-            self.emit(f"{self.ints[-1]} = {counter}")
-            self.block(1 if kind == 6 else 3)
-
-    def helper(self):
-        name, self.in_helper, self.ints, self.floats = self.name("helper"), True, ["a"], ["x"]
-        with self.nested(f"def {name}(a, x, {self.shared()}):"):
-            self.block(2)
-            self.emit(f"return {self.integer(2)}")
-        self.helpers, self.in_helper = [name], False
-
-    def source(self):
-        for _ in range(self.pick(0, 0, 0, 0, 1, 1, 2)):
-            self.helper()
-        self.emit("@simtjit.kernel(max_threads=128)")
-        self.ints, self.floats = [], []
-        with self.nested(f"def k({', '.join(PARAMETERS)}):", whole_block=True):
-            self.emit("tile, own = simt.shared_array(40, np.int32), simt.local_array(40, np.uint16)")
-            self.emit(f"a, b, c = {self.affine()}, {self.uniform()} + 0 * n, {self.pick(*POSITIONS)}")
-            self.ints += "abc"
-            self.emit("x, y = in_float32[simt.lane_id()], in_float16[simt.linear_thread_idx()]")
-            self.floats += "xy"
-            self.block(self.pick(2, 3, 6))
-            for slot, name in enumerate("abcxy"):
-                self.emit(f"{'ints' if name in 'abc' else 'floats'}[{slot}, simt.global_thread_idx()] += {name}")
-        return "\n".join(self.lines) + "\n"
+    def scalar_branch(self):
+        with self.nested(f"if {self.scalar()} % 3 != 1:"):
+            self.scalar_block(must_launch=True)
+        if self.chance(0.4):
+            with self.nested("else:"):
+                self.scalar_block(must_launch=True)

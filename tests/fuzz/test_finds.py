@@ -13,3 +13,11 @@ def test_a_32_bit_index_that_wraps_in_inactive_lanes(engine, index, place):
     k[45](x, -3, out)
     assert np.flatnonzero(out).tolist() == sorted(j for j in map(place, range(45)) if j >= 0)
     assert (out[out > 0] == x[out > 0]).all()
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float32])
+def test_the_highest_lane_wins_where_a_partial_run_overlaps_a_whole_one(engine, dtype):
+    k = kernel_of("n, out", "if i % 16 < 10:\n    out[i // 16 * n + i % 16] = i")
+    out = np.zeros(17, dtype)
+    k[32](7, out)
+    assert out.tolist() == [*range(7), *range(16, 26)]

@@ -8,9 +8,10 @@ import pytest
 
 import simtjit
 import simtjit.language as pl
-from simtjit import asc, outer, simt
+from simtjit import asc, simt
+from simtjit.library import pypto
 from simtjit.ops import Intrinsic
-from tests.outer.support import run_outer
+from tests.library.pypto.support import run_outer
 from tests.support import kernel_of
 
 CONSTANTS = ["0", "1", "-1", "32", "2.5", "True", "None", "'text'", "()", "[0]", "[0, 0]", "[1, 8]", "pl.DT_FP32"]
@@ -27,7 +28,7 @@ SIMT_VALUES = ["x", "x[0]", "x[0, 0]", "i", "i > 0", "np.float16(i)", "g", "p", 
 def random_call(name, signature, values, choices):
     arguments = []
     for each in signature.parameters.values():
-        if each.name != "site" and (each.default is each.empty or choices.random() < 0.4):
+        if each.name != "context" and (each.default is each.empty or choices.random() < 0.4):
             is_keyword = each.kind in (each.KEYWORD_ONLY, each.VAR_KEYWORD) or any("=" in word for word in arguments)
             arguments.append(f"{each.name}=" * is_keyword + choices.choice(values + CONSTANTS))
     return f"{name}({', '.join(sorted(arguments, key=lambda word: '=' in word))})"
@@ -35,7 +36,7 @@ def random_call(name, signature, values, choices):
 
 def misuses(seed):
     choices = random.Random(seed)
-    for prefix, table in (("pl", outer.NAMES), ("pl.system", outer.SYSTEM)):
+    for prefix, table in (("pl", pypto.NAMES), ("pl.system", pypto.SYSTEM)):
         for name, item in table.items():
             if callable(item) and not isinstance(item, type(pl.RoundMode)):
                 signature = inspect.signature(getattr(item, "call", item))

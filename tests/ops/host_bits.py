@@ -14,7 +14,7 @@ def calls(dtype):
     for name, op in OPS.items():
         takes_dtype = np.dtype(dtype).name in map(str, op.dtypes)
         if isinstance(op, Function) and op.visibility is Visibility.VENDOR and takes_dtype:
-            names = [each.name for each in op.signature().parameters.values() if each.default is each.empty]
+            names = [each.name for each in op.call_signature().parameters.values() if each.default is each.empty]
             operands = ["n" if each in ("order", "exponent") else "abcab"[place] for place, each in enumerate(names)]
             yield f"simt.{name}({', '.join(operands)})"
     yield from ("a + b", "a * b - c", "a / b", "simt.max(a, b)", "simt.warp_shfl(a, n)", "simt.warp_reduce_add(a)")

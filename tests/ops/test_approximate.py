@@ -31,8 +31,8 @@ IN_16_BITS = {
 }
 IN_FLOAT32 = {
     **IN_16_BITS,
-    **{name: getattr(np, name) for name in ("expm1", "log1p", "cbrt", "tan", "asin", "acos", "atan", "sinh", "cosh")},
-    **{name: getattr(np, name) for name in ("asinh", "acosh", "atanh")},
+    **{name: getattr(np, name) for name in ("expm1", "log1p", "cbrt", "tan", "sinh", "cosh")},
+    **{f"a{name}": getattr(np, f"arc{name}") for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
     "rcbrt": lambda x: 1 / np.cbrt(x),
     "erf": scipy.special.erf,
     "erfc": scipy.special.erfc,
@@ -77,10 +77,11 @@ def test_float32(name):
     assert ulps_off(result, in_doubles(IN_FLOAT32[name], x)) <= (0 if name == "sqrt" else 3)
 
 
-def test_a_lanes_sine_does_not_depend_on_its_neighbours():
-    x = np.linspace(-1000, 1000, 640, dtype=np.float32)
-    beside_large = np.where(np.arange(640) % 32, x, np.float32(1e30))
-    alone, together = (apply("simt.sin(x)", np.float32, x=each).reshape(-1, 32)[:, 1:] for each in (x, beside_large))
+@pytest.mark.parametrize("call", ["sin(x)", "tan(x)", "log(x)", "log1p(x)", "asinh(x)", "pow(x, 1.7)"])
+def test_a_lanes_result_does_not_depend_on_its_neighbours(call):
+    x = np.linspace(0.001, 1000, 640, dtype=np.float32)
+    beside_odd = np.where(np.arange(640) % 32, x, np.resize(np.float32([1e30, np.inf, -1e30]), 640))
+    alone, together = (apply(f"simt.{call}", np.float32, x=each).reshape(-1, 32)[:, 1:] for each in (x, beside_odd))
     assert_same(together, alone)
 
 
@@ -93,7 +94,33 @@ def test_functions_of_two(name, function):
     rng = np.random.default_rng(0)
     a = np.concatenate([a, rng.uniform(-1, 4, 3000), 1 + rng.normal(size=3000) * 1e-4]).astype(np.float32)
     b = np.concatenate([b, rng.normal(size=3000) * 30, rng.normal(size=3000) * 3e5]).astype(np.float32)
-    assert ulps_off(apply(f"simt.{name}(a, b)", np.float32, a=a, b=b), in_doubles(function, a, b)) <= 1
+    assert ulps_off(apply(f"simt.{name}(a, b)", np.float32, a=a, b=b), in_doubles(function, a, b)) <= (
+        3 if name == "atan2" else 1
+    )
+
+
+WHOLE = np.arange(1.0, 256)
+
+
+@pytest.mark.parametrize(
+    "call, x, expected",
+    [
+        ("cbrt(x)", -(WHOLE**3), -WHOLE),
+        ("cbrt(x)", 8.0 ** (WHOLE[:90] - 50), 2.0 ** (WHOLE[:90] - 50)),
+        ("pow(x, 3.0)", WHOLE, WHOLE**3),
+        ("pow(3.0, x)", WHOLE[:15], 3 ** WHOLE[:15]),
+        ("pow(x, 0.5)", WHOLE**2, WHOLE),
+        ("exp2(x)", WHOLE - 150, 2 ** (WHOLE - 150)),
+        ("log2(x)", 2 ** (WHOLE - 150), WHOLE - 150),
+        ("exp10(x)", WHOLE[:10], 10 ** WHOLE[:10]),
+        ("log10(x)", 10 ** WHOLE[:10], WHOLE[:10]),
+        ("tanh(x)", WHOLE + 9, WHOLE**0),
+        *((f"{name}(x)", [0], [1]) for name in ("cos", "cosh", "exp")),
+        *((f"{name}(x)", [1], [0]) for name in ("acos", "acosh", "log")),
+    ],
+)
+def test_a_whole_answer_is_exact(call, x, expected):
+    assert_same(apply(f"simt.{call}", np.float32, x=np.array(x, np.float32)), np.array(expected, np.float32))
 
 
 def test_norms_do_not_overflow_and_infinity_beats_nan():

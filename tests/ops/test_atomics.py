@@ -113,3 +113,16 @@ def test_launches_in_several_threads_lose_no_add():
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(lambda number: k[64 << number % 12](bins), range(48)))
     assert (bins == 4 * (2**12 - 1)).all()
+
+
+def test_unrolled_float_atomics_of_a_clamped_load_in_a_strided_loop(engine):
+    """LLVM's NewGVN aborts the process on this."""
+    body = """
+        t = simt.linear_thread_idx()
+        for j in range(t, 256, 64):
+            for d in range(3):
+                simt.atomic_add(z[d], np.float32(x[min(t, 16)]))
+    """
+    z = np.zeros(3, np.float32)
+    kernel_of("x, z", body)[4, 64](np.ones(17, np.int64), z)
+    assert z.tolist() == [4 * 256] * 3

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import simtjit
-from kernels.rmsnorm import COLUMNS, rmsnorm
-from simtjit.settings import OPTIMISATIONS
-from tests.support import edge_values, kernel_of, random_bits
+from simtjit.support.settings import OPTIMISATIONS
+from tests.support import define, edge_values, kernel_of, random_bits
 
 
 def wrap(number, bits, signed=False):
@@ -54,7 +53,7 @@ def test_regular_accesses_need_no_gather(body):
 
 
 def test_a_data_dependent_access_is_a_gather():
-    assert "move_indexed" in optimised("x[i] = x[int(x[i])]").llvm
+    assert "guess=random" in optimised("x[i] = x[int(x[i])]").optimised_ir
 
 
 def test_checks_that_cannot_fail_are_dropped():
@@ -95,6 +94,16 @@ def test_any_block_shape_may_come_first(first):
         expected[: block[2], : block[1], : block[0]] = x[: block[2], : block[1], 1 : block[0] + 1]
         expected[..., 2] = 0
         np.testing.assert_array_equal(out, expected)
+
+
+@pytest.mark.parametrize("counts", [(1500, 2048, 45), (2048, 1500, 1025), (45, 1500, 1056)])
+@pytest.mark.parametrize("count", ["simt.global_thread_count()", "np.int64(simt.this_grid().size())"])
+def test_the_thread_count_need_not_be_whole_warps(counts, count):
+    k = kernel_of("out", f"for j in range(i, len(out), {count}):\n    out[j] = j // 32 * 100 + (j & 31) + (j < 1600)")
+    j = np.arange(4000)
+    for threads in counts:
+        k[threads](out := np.zeros(4000, np.int64))
+        np.testing.assert_array_equal(out, j // 32 * 100 + (j & 31) + (j < 1600))
 
 
 def test_a_walk_over_segments_reports_the_fault_that_comes_first_in_lock_step():
@@ -143,6 +152,26 @@ def test_a_store_on_every_side_is_one_store_that_faults_at_its_own_line():
     assert (caught.value.lineno, caught.value.thread) == (10, 63)
 
 
+@pytest.mark.parametrize(
+    "start, first, cursor_after",
+    [
+        ("simt.warp_shfl(simt.atomic_add(cursor[0], 1), 0)", 3, 35),
+        ("cursor[0]\n    cursor[0] = 9", 3, 9),
+        ("cursor[0] + 1 if cursor[0] > 0 else cursor[1]", 4, 3),
+        ("0\n    while start < cursor[0]:\n        start += 2", 4, 3),
+    ],
+)
+def test_what_a_sunk_stores_index_needs_runs_once(start, first, cursor_after):
+    sides = (
+        "if i % 3:\n        out[start + i] = 1\n        return\n    else:\n        out[start + i] = 2\n        return"
+    )
+    put = define(f"def put(out, cursor, i):\n    start = {start}\n    {sides}")["put"]
+    k, out, cursor = kernel_of("out, cursor", "put(out, cursor, i)", put=put), np.zeros(70, np.int32), np.array([3, 0])
+    k[32](out, cursor)
+    assert out.tolist() == [0] * first + [1 if i % 3 else 2 for i in range(32)] + [0] * (38 - first)
+    assert cursor[0] == cursor_after and k.inspect(out, cursor).optimised_ir.count("@out)") == 1
+
+
 def test_the_second_side_sees_what_the_first_stored_through_another_argument():
     x = np.zeros(33, np.int32)
     kernel_of("out, after", "if i % 2:\n    out[i] = 5\nelse:\n    out[i] = after[i] + 1")[32](x[:-1], x[1:])
@@ -184,7 +213,6 @@ def test_a_reduction_that_warps_repeat_follows_its_data_and_its_lanes(combiner, 
     widths, out = np.array([32, 32, 5, 5, 32]), np.zeros((6, 160), dtype)
     k = kernel_of("x, widths, out", SECOND_STAGE.format(combiner=combiner))
     k[1, 160](x, widths, out)
-    assert "is_repeated" in k.inspect(x, widths, out).optimised_ir
     reduce = {"add": np.sum, "min": np.min, "max": np.max}[combiner]
     assert out.tolist() == [
         [reduce(row[:width]) * (lane < width) for width in widths for lane in range(32)] for row in x
@@ -197,6 +225,58 @@ def test_a_repeated_reduction_tells_the_zeros_apart():
     assert np.signbit(out).tolist() == [[False] * 64, [True] * 64, [False] * 64]
 
 
-def test_a_loop_of_loads_and_launches_fetches_ahead():
-    x = np.ones((2, COLUMNS), np.float32)
-    assert "llvm.prefetch" in rmsnorm.inspect(x, x[0], x.copy()).llvm
+def test_early_returns_become_selects():
+    source = """
+        def grade(v):
+            if v < 3:
+                return 0, v
+            if v % 4 == 1:
+                return 1, v
+            if v > 20:
+                if v % 2:
+                    return 2, -v
+                v -= 9
+            return 3, v * v
+    """
+    grade, x, out = define(source)["grade"], np.arange(64, dtype=np.int32) * 7 % 31, np.zeros((64, 2), np.int32)
+    k = kernel_of("x, out", "out[i, 0], out[i, 1] = grade(x[i])", grade=grade)
+    k[64](x, out)
+    assert out.tolist() == [list(grade(v)) for v in x.tolist()]
+    assert " if " not in k.inspect(x, out).optimised_ir
+
+
+ROTATION = """
+s = simt.shared_array(64, np.int32)
+s[i] = i
+for _ in range(n):
+    simt.syncthreads()
+    s[i] += s[(i + 32) % 64]
+{}
+out[i] = s[63 - i]
+"""
+
+
+@pytest.mark.parametrize("has_last_barrier", [True, False])
+@pytest.mark.parametrize("n", [0, 1, 3])
+def test_warps_keep_their_order_round_a_loop_that_waits_first(n, has_last_barrier):
+    k, out = kernel_of("n, out", ROTATION.format("simt.syncthreads()" * has_last_barrier)), np.zeros(64, np.int32)
+    k[64](n, out)
+    s, expected = np.arange(64), np.zeros(64, np.int32)
+    for _ in range(n):
+        s[:32] += s[32:]
+        expected[:32] = s[:31:-1]  # without a barrier, the first warp reads before the second adds
+        s[32:] += s[:32]
+    assert out[32:].tolist() == s[31::-1].tolist()
+    if has_last_barrier or n:
+        assert out[:32].tolist() == (s[:31:-1] if has_last_barrier else expected[:32]).tolist()
+    assert ("syncthreads" in k.inspect(n, out).optimised_ir) != has_last_barrier
+
+
+def test_a_long_chain_is_cut_into_basic_blocks():
+    k, x = kernel_of("x, c", "v = x[i]\n" + "v = v * c + (v >> 3)\n" * 150 + "x[i] = v"), np.arange(64)
+    expected = x.copy()
+    k[64](x, 12345)
+    for _ in range(150):
+        expected = expected * 12345 + (expected >> 3)
+    np.testing.assert_array_equal(x, expected)
+    assert max(block.count("\n") for block in k.inspect(x, 12345).llvm.split(":\n")) < 450

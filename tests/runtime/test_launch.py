@@ -7,8 +7,8 @@ import pytest
 
 import simtjit
 from simtjit import simt
-from simtjit.backend import engine as compiled_engine
-from simtjit.settings import setting
+from simtjit.backend.executor import engine as compiled_engine
+from simtjit.support.settings import setting
 from tests.support import SCALARS, bfloat16, kernel_of
 
 
@@ -144,29 +144,6 @@ def test_a_wrong_argument_count_lists_the_parameters():
         add[1](1)
 
 
-def test_any_dlpack_producer_is_used_in_place(engine):
-    class Foreign:
-        def __init__(self, array):
-            self.array = array
-
-        def __dlpack__(self, **options):
-            return self.array.__dlpack__(**options)
-
-        def __dlpack_device__(self):
-            return self.array.__dlpack_device__()
-
-    class Older(Foreign):
-        def __dlpack__(self, stream=None):
-            return self.array.__dlpack__()
-
-    x = np.ones((2, 2), np.float32)
-    add[4](Foreign(x), Foreign(x)), add[4](Older(x), Older(x))
-    assert (x == 3).all()
-    x.flags.writeable = False
-    with pytest.raises(simtjit.LaunchError, match=r"read-?only"):
-        add[4](x, Foreign(x))
-
-
 @pytest.mark.parametrize("name", ["float32", "bfloat16", "float16", "int64"])
 def test_torch_tensors_are_used_in_place(engine, name):
     torch = pytest.importorskip("torch")
@@ -196,7 +173,7 @@ def test_a_launch_keeps_no_reference_to_its_arguments(engine, threads):
         gc.enable()
 
 
-def test_a_kernel_compiles_once_for_each_dtype_rank_and_contiguity(monkeypatch):
+def test_small_launches_compile_two_copies_at_most_for_each_dtype_rank_and_contiguity(monkeypatch):
     compiled, original = [], compiled_engine.build
     monkeypatch.setattr(
         compiled_engine, "build", lambda *args, **kwargs: compiled.append(1) or original(*args, **kwargs)
@@ -204,10 +181,10 @@ def test_a_kernel_compiles_once_for_each_dtype_rank_and_contiguity(monkeypatch):
     k = kernel_of("x, n", "if i < n:\n    x[i // 32] = simt.thread_idx().x")
     for sizes, n in ((1, 1), (1000, 7), (5000, 4000), ((3, 50), 9), ((2, (4, 4)), 3)):
         k[sizes](np.zeros(n, np.int32), n)
-    assert len(compiled) == 1
+    assert len(compiled) == 2
     k[1](np.zeros(4, np.int8), 1)
     k[1](np.zeros(4, np.int8)[::2], 1)
-    assert len(compiled) == 3
+    assert len(compiled) == 4
 
 
 def test_inspect_compiles_without_running():

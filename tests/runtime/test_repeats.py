@@ -1,6 +1,7 @@
 """A repeated launch takes a shortcut. Whatever has changed since the first must still be seen."""
 
 import concurrent.futures
+import itertools
 import sys
 import warnings
 import weakref
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 
 import simtjit
-from simtjit.runtime import specialisation
+from simtjit.runtime import overloads
 from tests.support import define, kernel_of
 
 SHORT_AND_LONG = pytest.mark.parametrize("threads", [40, 200_000])
@@ -19,14 +20,40 @@ def scaling():
     return kernel_of("x, a, out", "out[i] = x[i] * a")
 
 
-def test_a_repeat_runs_little_python():
-    k, x = scaling(), np.ones(32, np.float32)
-    k[32](x, 2.0, x)
+@pytest.mark.parametrize("arguments", ["x, x, 2.0", "x, a=2.0, out=x", "x, x", "out=x, x=x"])
+def test_a_repeat_runs_little_python(arguments):
+    k, x = kernel_of("x, out, a=2.0", "out[i] = x[i] * a"), np.ones(32, np.float32)
+    launch = eval(f"lambda: k[32]({arguments})", {"k": k, "x": x})
+    launch()
     calls = []
     sys.setprofile(lambda frame, event, _: calls.append(frame.f_code.co_name) if event == "call" else None)
-    k[32](x, 2.0, x)
+    launch()
     sys.setprofile(None)
-    assert len(calls) < 8 and (x == 4).all()
+    assert len(calls) < 9 and (x == 4).all()
+
+
+@SHORT_AND_LONG
+def test_each_spelling_of_a_launch_binds_as_python_does(threads):
+    k = kernel_of("out, /, a, b=7, *, c=9", "out[0] = 100 * a + 10 * b + c")
+    spellings = ["1, 2", "1, c=2", "1, b=2", "a=1, b=2", "b=1, a=2", "1", "3, 2, c=1", "c=3, b=2, a=1"]
+    scope = {"k": k[threads], "out": np.zeros(1, np.int32), "plain": lambda a, b=7, *, c=9: 100 * a + 10 * b + c}
+    for spelling in itertools.chain(*itertools.product(spellings, repeat=2)):
+        eval(f"k(out, {spelling})", scope)
+        assert scope["out"][0] == eval(f"plain({spelling})", scope)
+    for good, bad in itertools.product(spellings, ["", "1, 2, 3", "1, a=2", "b=1, c=2", "1, d=2", "1, 2, b=3"]):
+        eval(f"k(out, {good})", scope)
+        with pytest.raises(simtjit.LaunchError, match="in this launch"):
+            eval(f"k(out, {bad})", scope)
+
+
+def test_a_default_array_is_checked_each_time():
+    out = np.zeros(8, np.int32)
+    k = kernel_of("out=OUT", "out[i] += 1", OUT=out)
+    k[8](), k[8]()
+    out.flags.writeable = False
+    with pytest.raises(simtjit.LaunchError, match="read-only"):
+        k[8]()
+    assert (out == 2).all()
 
 
 @SHORT_AND_LONG
@@ -84,8 +111,8 @@ def test_globals_options_and_the_environment_are_seen(monkeypatch):
     k[1](x)
     assert x[0] == 2
     interpreted = []
-    original = specialisation.Specialisation.interpret
-    monkeypatch.setattr(specialisation.Specialisation, "interpret", lambda *a: interpreted.append(1) or original(*a))
+    original = overloads.Overload.interpret
+    monkeypatch.setattr(overloads.Overload, "interpret", lambda *a: interpreted.append(1) or original(*a))
     with simtjit.options(engine="reference"):
         k[1](x)
     k[1](x)
@@ -99,6 +126,18 @@ def test_a_strict_kernel_sees_a_new_static_shape():
     for shape in ((2, 3), (2, 3), (3, 2)):
         k[1](x := np.zeros(shape, np.int32))
         assert x[0, 0] == shape[1]
+
+
+@SHORT_AND_LONG
+def test_a_histogram_may_change_shape(threads):
+    k = kernel_of("h", "simt.atomic_add(h[i % h.shape[0], i // 3 % h.shape[1], i // 7 % h.shape[2]], 1)")
+    i = np.arange(threads)
+    for shape in ((2, 2, 2), (2, 2, 3), (9, 30, 40), (5, 1, 2), (1, 7, 1)):
+        counts, expected = np.zeros((2, *shape), np.int32)
+        k[threads](counts)
+        assert not expected.any()  # it lies just past `counts`
+        np.add.at(expected, (i % shape[0], i // 3 % shape[1], i // 7 % shape[2]), 1)
+        np.testing.assert_array_equal(counts, expected)
 
 
 @SHORT_AND_LONG

@@ -182,6 +182,7 @@ def test_every_conversion_by_cast_and_by_store(source):
         ("(2.0**24 + 1 - 2.0**24) + s", 0),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*`or` gives a bool")
 def test_literals_are_not_weakly_typed(expression, expected, strict):
     assert apply(expression, np.int64, strict, u=np.zeros(1, np.uint32), s=np.full(1, -1, np.int32))[0] == expected
 

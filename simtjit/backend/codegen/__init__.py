@@ -1,0 +1,1 @@
+"""IR to LLVM text: control flow, warps and blocks."""

@@ -1,0 +1,1 @@
+"""LLVM text to loaded code, through the disk cache."""

@@ -1,0 +1,1 @@
+"""What both engines share: the terms of a launch, and how one stops."""

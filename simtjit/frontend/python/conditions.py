@@ -1,0 +1,285 @@
+"""Truth, comparisons, `and`, `or` and conditional expressions."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import operator
+from collections.abc import Callable, Mapping, Sequence, Set
+from typing import Any
+
+import numpy as np
+
+from simtjit.frontend.python.captures import MISSING
+from simtjit.frontend.python.constants import HostDType, as_python, in_python, key_for
+from simtjit.frontend.python.expressions import Expressions, are_python_objects
+from simtjit.frontend.python.merge import Join, Unusable, is_same
+from simtjit.frontend.python.state import RESULT
+from simtjit.frontend.python.surprises import about_a_bool
+from simtjit.ir.nodes import Constant, Space
+from simtjit.semantics import operators
+from simtjit.semantics.dialects import RELAXED, STRICT, Construct
+from simtjit.semantics.indexing import size_value
+from simtjit.semantics.steps import Progression
+from simtjit.semantics.values import (
+    Listed,
+    OneShot,
+    Scalar,
+    Steps,
+    is_constant,
+    is_literal,
+    is_scalar,
+    named_dtype,
+    refuse_mixed,
+)
+from simtjit.semantics.views import View
+from simtjit.support.dtypes import BOOL, INT64, DType
+from simtjit.support.errors import Refusal
+from simtjit.support.vendor_errors import InvalidOperation, InvalidType
+
+_RELATIONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
+
+Thunk = Callable[[], Any]
+
+
+class Conditions(Expressions):
+    _tested: ast.expr | None = None  # the expression of which only the truth is wanted
+
+    def test(self, node: ast.expr) -> bool | Scalar:
+        self._tested = node
+        return self.condition(self.evaluate(node))
+
+    def condition(self, item: Any) -> bool | Scalar:
+        if isinstance(item, (Scalar, View)):
+            return Scalar.of(self.context.truth(item))
+        if isinstance(item, OneShot):
+            return True
+        if isinstance(item, Steps) and not is_constant(item):
+            raise Refusal(InvalidType, "a run-time range is not a condition", "compare its ends")
+        item = as_python(item, STRICT) if isinstance(item, Steps) else item
+        if isinstance(item, tuple) or not (hasattr(type(item), "__bool__") or hasattr(type(item), "__len__")):
+            return bool(item)
+        return in_python(self.context, bool, item)
+
+    def visit_Compare(self, node: ast.Compare) -> Any:
+        if len(node.ops) > 1:
+            self.context.dialect.admit(Construct.CHAINED_COMPARISON)
+        nodes, operands = [node.left, *node.comparators], [self.evaluate(node.left)]
+
+        def link(place: int) -> Any:
+            operands.append(self.evaluate(nodes[place + 1]))
+            pair = operands[-2:]
+            if isinstance(node.ops[place], (ast.Is, ast.IsNot)) and all(map(is_literal, pair)):
+                # Once assigned, a member of an enumeration is only a number, so the other side must stay one too.
+                found = list(map(self.from_outside, nodes[place : place + 2]))
+                pair = pair if any(each is MISSING for each in found) else list(map(self.original, nodes[place:], pair))
+            return self._compare(node.ops[place], *pair)
+
+        return self._logical("and", [functools.partial(link, place) for place in range(len(node.ops))])
+
+    def _compare(self, relation: ast.cmpop, left: Any, right: Any) -> Any:
+        if isinstance(relation, (ast.In, ast.NotIn)):
+            found = self._contains(right, left)
+            return found if isinstance(relation, ast.In) else operators.logical_not(self.context, found)
+        if left is not None and right is not None:
+            refuse_mixed(left, right)
+        if isinstance(relation, (ast.Is, ast.IsNot)):
+            return self._is_identical(left, right) == isinstance(relation, ast.Is)
+        op = _RELATIONS[type(relation)]
+        if isinstance(left, OneShot) or isinstance(right, OneShot):
+            raise Refusal(InvalidOperation, "an iterator cannot be compared", "pass it to `tuple` first")
+        if are_python_objects(left, right) and is_constant((left, right)):
+            return in_python(self.context, operators.PYTHON[op], *self._comparable(left, right))
+        return operators.compare(self.context, op, left, right)
+
+    def _comparable(self, *pair: Any) -> tuple[Any, ...]:
+        if self.context.dialect.has_numpy_dtypes:
+            return as_python(pair, RELAXED)
+        if any(isinstance(each, DType) for each in pair):
+            return tuple(map(_as_dtype, pair))
+        return tuple(map(_as_vendors, pair))
+
+    def _is_identical(self, left: Any, right: Any) -> bool:
+        left, right = (None if isinstance(each, View) and each.is_null else each for each in (left, right))
+        if is_scalar(left) and is_scalar(right):
+            if not is_constant((left, right)):
+                raise Refusal(InvalidOperation, "`is` cannot compare run-time numbers", "use `==`")
+            return is_same(left, right)
+        if left is right:
+            return True
+        if isinstance(left, View) and isinstance(right, View) and self.context.dialect.has_python_values:
+            self._require_distinct(left, right)
+        elif isinstance(left, DType) or isinstance(right, DType):
+            return self._is_the_dtype(*((left, right) if isinstance(left, DType) else (right, left)))
+        elif isinstance(left, Listed) and isinstance(right, Listed):
+            if left.source is not None and right.source is not None:
+                return left.source is right.source
+            if left.is_merged or right.is_merged:
+                raise Refusal(InvalidOperation, "`is` cannot tell which list a branch chose", "test the condition")
+        elif isinstance(left, tuple) and is_same(left, right):
+            raise Refusal(InvalidOperation, "`is` cannot tell equal tuples apart in a kernel", "use `==`")
+        return False
+
+    def _is_the_dtype(self, dtype: DType, other: Any) -> bool:
+        if not self.context.dialect.has_numpy_dtypes:
+            return dtype is _as_dtype(other)
+        if isinstance(other, type) and _as_dtype(other) is dtype:
+            raise Refusal(InvalidOperation, f"in Python, no dtype `is` the type `{other.__name__}`", "use `==`")
+        return any(each is other for each in HostDType(dtype).spellings())
+
+    def _require_distinct(self, left: View, right: View) -> None:
+        """`is` is decided while compiling, but a launch may pass one array twice."""
+        pair, builder = (left, right), self.builder
+        if any(each.memory.space is not Space.GLOBAL or each.offset is not None for each in pair):
+            return
+        if left.memory.dtype is right.memory.dtype and len(left.shape) == len(right.shape):
+            words = [(builder.apply("address", INT64, of=each.memory), *each.shape, *each.strides) for each in pair]
+            differences = (builder.compare("ne", size_value(a), b) for a, b in zip(*words, strict=True))
+            problem = f"`is` took `{left.memory.name}` and `{right.memory.name}` for two arrays, but they are one"
+            holds = functools.reduce(functools.partial(builder.binary, "or"), differences)
+            self.context.require(holds, "assertion", problem, "test it on the host, and pass a flag")
+
+    def _contains(self, container: Any, item: Any) -> Any:
+        if isinstance(container, (Steps, range)):
+            steps = Steps(container.start, container.stop, container.step)
+            if is_literal(item) and is_constant(steps):  # Python would search for a float one by one
+                return item % 1 == 0 and int(item) in range(steps.start, steps.stop, steps.step)
+            return Scalar.of(Progression(self.context, steps).contains(item))
+        table = container.source if isinstance(container, Listed) else container
+        has_dtypes = any(isinstance(each, (DType, np.dtype)) for each in _parts_of_key(item))
+        if (
+            isinstance(table, (Mapping, Set))
+            and has_dtypes
+            and is_constant(item)
+            and self.context.dialect.has_numpy_dtypes
+        ):
+            return self._has_the_dtype(table, as_python(item, RELAXED))
+        # A dtype equals several spellings, which do not hash alike.
+        is_searched = isinstance(container, tuple) or (isinstance(container, dict) and isinstance(item, DType))
+        if is_constant((container, item)) and not is_searched:
+            return in_python(self.context, operator.contains, *as_python((container, item), self.context.dialect))
+        tests = [
+            (each is item and is_constant(item)) or self._compare(ast.Eq(), item, each)
+            for each in self.items_of(container)
+        ]
+        return functools.reduce(functools.partial(self._combine, "or"), tests, False)
+
+    def _has_the_dtype(self, table: Mapping[Any, Any] | Set[Any], key: Any) -> Any:
+        found = in_python(self.context, operator.contains, table, key_for(table, key))
+        by_type = (each for each in table if any(isinstance(part, type) for part in _parts_of_key(each)))
+        if not found and any(key == each for each in by_type):
+            problem = "in Python, a set or a dict does not find a dtype by its scalar type, though they are equal"
+            raise Refusal(InvalidOperation, problem, "search a tuple, or look for the dtype's `.type`")
+        return found
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> Any:
+        op = "and" if isinstance(node.op, ast.And) else "or"
+        if node is self._tested:
+            return self._logical(op, [functools.partial(self.test, each) for each in node.values])
+        # Constants on the left are Python's business: the result is one of the operands.
+        rest, passed = list(node.values), []
+        while True:
+            item = self.evaluate(rest.pop(0))
+            truth = self._known_truth(item) if rest else None
+            if truth is None or truth == (op == "or"):
+                break
+            passed.append(item)
+        is_decided = truth is not None or not rest
+        # The vendor's always gives a BOOL, but leaves to Python what is not a number.
+        if is_decided and not (not self.context.dialect.short_circuits and all(map(is_scalar, [*passed, item]))):
+            return item
+        return self._as_bool(op, item, [] if is_decided else rest)
+
+    def _known_truth(self, item: Any) -> bool | None:
+        if not isinstance(item, Scalar):
+            return None if isinstance(item, View) else bool(self.condition(item))
+        if (
+            not self.context.dialect.short_circuits
+            or not isinstance(item.value, Constant)
+            or item.dtype.kind == "opaque"
+        ):
+            return None
+        return bool(item.value.bits % (1 << (item.dtype.bits - item.dtype.floating)))  # -0.0 is false
+
+    def _as_bool(self, op: str, first: Any, rest: list[ast.expr]) -> Any:
+        """Translate `and` or `or`, and note whether Python's result could be another number."""
+        items = [first]
+
+        def operand(node: ast.expr) -> Any:
+            items.append(self.evaluate(node))
+            return items[-1]
+
+        result = self._logical(op, [lambda: first, *(functools.partial(operand, each) for each in rest)])
+        # What `and` stops at is 0, as the bool is; so is a constant that `or` passes over.
+        outcomes = [each for each in items[:-1] if op == "or" and isinstance(each, Scalar)] + items[-1:]
+        if not any(map(self._differs_from_its_truth, outcomes)):
+            return result
+        if isinstance(result, bool):  # a constant cannot be followed to its uses, but `x or 7` is meant as a number
+            if not (rest and isinstance(items[-1], bool)):
+                self.context.surprises.append((self.builder.position, about_a_bool(op)))
+            return result
+        self.context.lossy_bools[result.value] = self.builder.position, op
+        return result
+
+    def _differs_from_its_truth(self, item: Any) -> bool:
+        if isinstance(item, Scalar):
+            return item.dtype is not BOOL or (
+                not self.context.dialect.short_circuits and item.value in self.context.lossy_bools
+            )
+        return is_literal(item) and item not in (0, 1)
+
+    def _logical(self, op: str, operands: Sequence[Thunk]) -> Any:
+        left, decisive = self.condition(operands[0]()), op == "or"
+        if len(operands) == 1 or left is decisive:
+            return left
+        rest = functools.partial(self._logical, op, operands[1:])
+        if isinstance(left, bool):
+            return rest()
+        if self.context.dialect.short_circuits:
+            return self.choice(left, *((lambda: True, rest) if decisive else (rest, lambda: False)))
+        skipped = self.context.skipped
+        decided = left.value if decisive else self.builder.apply("invert", BOOL, left.value)
+        self.context.skipped = decided if skipped is None else self.builder.binary("or", skipped, decided)
+        try:
+            return self._combine(op, left, rest())
+        finally:
+            self.context.skipped = skipped
+
+    def _combine(self, op: str, left: Any, right: Any) -> Any:
+        if isinstance(left, bool) and isinstance(right, bool):
+            return operators.PYTHON[op](left, right)
+        return self.context.apply(op, BOOL, self.context.truth(left), self.context.truth(right))
+
+    def visit_IfExp(self, node: ast.IfExp) -> Any:
+        arms = (functools.partial(self.evaluate, arm) for arm in (node.body, node.orelse))
+        return self.choice(self.test(node.test), *arms)
+
+    def choice(self, condition: bool | Scalar, then: Thunk, otherwise: Thunk) -> Any | Unusable:
+        if isinstance(condition, bool):
+            return then() if condition else otherwise()
+        join = Join(self.context)
+        with self.builder.inside(join.block.body):
+            branch = self.builder.branch(condition.value)
+        for region, arm in ((branch.then, then), (branch.otherwise, otherwise)):
+            with self.builder.inside(region):
+                join.arrive({RESULT: self.binding(arm())})
+        return join.close()[RESULT].item
+
+
+def _parts_of_key(key: Any) -> tuple[Any, ...]:
+    return key if isinstance(key, tuple) else (key,)
+
+
+def _as_dtype(item: Any) -> Any:
+    if isinstance(item, np.dtype) or (isinstance(item, type) and issubclass(item, np.generic)):
+        try:
+            return named_dtype(item) or item
+        except Refusal:
+            return item
+    return item
+
+
+def _as_vendors(item: Any) -> Any:
+    """To the vendor, a list is a tuple."""
+    is_a_set = isinstance(item, Listed) and not isinstance(item.source, (list, type(None)))
+    return item if isinstance(item, tuple) and not is_a_set else as_python(item, STRICT)

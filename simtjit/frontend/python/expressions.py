@@ -1,0 +1,301 @@
+"""Expressions other than calls and conditions."""
+
+from __future__ import annotations
+
+import ast
+import enum
+import functools
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from simtjit.frontend.python.captures import MISSING, adopt
+from simtjit.frontend.python.constants import HostDType, as_python, computed, failure, in_python, is_settled, key_for
+from simtjit.frontend.python.functions import SourceFunction, function_of
+from simtjit.frontend.python.merge import Unusable
+from simtjit.frontend.python.state import TranslatorState, suggestion
+from simtjit.frontend.python.unimplemented import Unimplemented
+from simtjit.frontend.python.vocabulary import BuiltinVariable
+from simtjit.frontend.source import Decorated
+from simtjit.ir.nodes import Value
+from simtjit.semantics import indexing, operators
+from simtjit.semantics.dialects import RELAXED, Construct
+from simtjit.semantics.values import (
+    Axes,
+    Group,
+    Handle,
+    Iterated,
+    Keywords,
+    Listed,
+    Scalar,
+    Steps,
+    describe,
+    is_constant,
+    is_literal,
+    is_scalar,
+)
+from simtjit.semantics.views import ArrayView, PointerView, View, is_plain_array
+from simtjit.support.dtypes import DType
+from simtjit.support.errors import Refusal
+from simtjit.support.vendor_errors import InvalidOperation, InvalidShape, InvalidType, NameNotFound, NotSupported
+
+_BINARY = {
+    ast.Add: "add",
+    ast.Sub: "subtract",
+    ast.Mult: "multiply",
+    ast.Div: "divide",
+    ast.FloorDiv: "floor_divide",
+    ast.Mod: "modulo",
+    ast.Pow: "power",
+    ast.BitAnd: "and",
+    ast.BitOr: "or",
+    ast.BitXor: "xor",
+    ast.LShift: "shift_left",
+    ast.RShift: "shift_right",
+}
+
+
+@dataclass(frozen=True)
+class PendingLaunch:
+    """`fn[x, y, z]` inside a kernel."""
+
+    function: SourceFunction
+    sizes: tuple[Any, ...]
+
+
+class Expressions(TranslatorState):
+    def visit_Constant(self, node: ast.Constant) -> Any:
+        return node.value
+
+    def visit_Name(self, node: ast.Name) -> Any:
+        item = self.lookup(node.id)
+        if isinstance(item, Keywords):
+            raise Refusal(NotSupported, f"`{node.id}` can only be passed on, as `**{node.id}`", "name the parameters")
+        return self._read_if_builtin(item)
+
+    def visit_Tuple(self, node: ast.Tuple | ast.List) -> tuple[Any, ...]:
+        items = self.evaluate_all(node.elts)
+        if self.context.dialect.computes_in_int and len({getattr(each, "dtype", None) for each in items}) == 1:
+            items = [Scalar.of(self.context.value(each)) if isinstance(each, Scalar) else each for each in items]
+        return Listed(items) if isinstance(node, ast.List) else tuple(items)
+
+    visit_List = visit_Tuple
+
+    def evaluate_all(self, nodes: Sequence[ast.expr]) -> list[Any]:
+        items: list[Any] = []
+        for node in nodes:
+            if isinstance(node, ast.Starred) and self.context.dialect.has_python_values:
+                items += self.items_of(self.evaluate(node.value))
+            else:
+                items.append(self.evaluate(node))
+        return items
+
+    def items_of(self, item: Any) -> tuple[Any, ...]:
+        if isinstance(item, tuple):
+            return item
+        if not isinstance(item, (str, dict)):
+            advice = "loop over `range(len(array))`" if isinstance(item, View) else "use a tuple or a `range`"
+            raise Refusal(InvalidType, f"cannot take the items of {describe(item)}", advice)
+        return in_python(self.context, tuple, item)
+
+    def original(self, node: ast.expr, item: Any) -> Any:
+        """Return a number from outside as Python has it: it may be NumPy's, or a member of an enumeration."""
+        found = self.from_outside(node) if is_scalar(item) else MISSING
+        return found if isinstance(found, (enum.Enum, np.generic)) else item
+
+    def from_outside(self, node: ast.expr) -> Any:
+        """Return the Python object that a literal, an outside name or its attribute is; else `MISSING`."""
+        if isinstance(node, ast.Constant):
+            return node.value
+        if isinstance(node, ast.Name) and node.id not in self.frame.bindings:
+            return self.find(node.id)
+        if isinstance(node, ast.Attribute) and (owner := self.from_outside(node.value)) is not MISSING:
+            return self.captures.attribute(owner, node.attr)
+        return MISSING
+
+    def evaluate_in_python(self, node: ast.expr) -> Any:
+        """Hand an expression that uses only constants to Python."""
+        nodes = list(ast.walk(node))
+        names = [each for each in nodes if isinstance(each, ast.Name)]
+        own = {each.id for each in names if isinstance(each.ctx, ast.Store)}
+        lookup = functools.cache(self.lookup)
+        items = {each: lookup(each.id) for each in names if each.id not in own}
+        if not all(map(is_constant, items.values())):
+            raise Refusal(InvalidType, "this expression can use only constants", "write a `for` loop")
+        scope = {each.id: as_python(self.original(each, item), self.context.dialect) for each, item in items.items()}
+        for each in nodes:  # of a module, only the members that are named matter
+            if isinstance(each, ast.Attribute) and isinstance(each.value, ast.Name):
+                if isinstance(items.get(each.value), ModuleType):
+                    items[each.value] = self.captures.attribute(items[each.value], each.attr)
+            elif isinstance(each, ast.NamedExpr):
+                self.bind(each.target.id, Unusable("was set by `:=`", "assign on a line of its own"))
+        code = compile(ast.Expression(node), "<constant>", "eval")
+        result = computed(self.context, is_settled(tuple(items.values())), eval, code, scope)
+        if isinstance(node, ast.GeneratorExp) and isinstance(result, Iterated):
+            at_once = set(ast.walk(node.generators[0].iter))
+            result.names, self.has_generators = frozenset(each.id for each in items if each not in at_once), True
+        return result
+
+    visit_ListComp = visit_GeneratorExp = visit_DictComp = visit_SetComp = evaluate_in_python
+    visit_Dict = visit_JoinedStr = evaluate_in_python
+
+    def visit_Set(self, node: ast.Set) -> Any:
+        return self.evaluate_in_python(node)
+
+    def visit_Slice(self, node: ast.Slice) -> slice:
+        return slice(*(part and self.evaluate(part) for part in (node.lower, node.upper, node.step)))
+
+    def visit_Attribute(self, node: ast.Attribute) -> Any:
+        owner = self.evaluate(node.value)
+        return self.attribute(self.original(node.value, owner) if is_literal(owner) else owner, node)
+
+    def attribute(self, owner: Any, node: ast.Attribute) -> Any:
+        name = node.attr
+        if isinstance(owner, Group):
+            raise Refusal(InvalidOperation, f"`{name}` of {describe(owner)} must be called", f"write `{name}(...)`")
+        if isinstance(owner, Handle):
+            return owner.attribute(self.context, name)
+        asks_dtype = name == "dtype" and self.context.dialect.has_numpy_dtypes
+        if isinstance(owner, View) and not is_plain_array(owner) and not asks_dtype:
+            return owner.attribute(self.context, name)
+        if isinstance(owner, (ArrayView, Scalar)):
+            found = self._run_time_attribute(owner, name)
+        elif isinstance(owner, DType) and self.context.dialect.has_numpy_dtypes:
+            found = adopt(getattr(HostDType(owner), name, MISSING), RELAXED)
+        elif isinstance(owner, DType) and name in ("type", "itemsize"):
+            found = owner if name == "type" else owner.size
+        elif isinstance(owner, tuple) and (name in getattr(owner, "_fields", ()) or not is_constant(owner)):
+            member = getattr(type(owner), name, None)
+            if isinstance(member, property) and isinstance(member.fget, FunctionType):
+                return self.call_plain(member.fget, [owner], {})
+            found = getattr(owner, name, MISSING)
+        else:
+            found = adopt(self._python_attribute(owner, name), self.context.dialect)
+        if found is not MISSING:
+            return self._read_if_builtin(found)
+        advice = suggestion(name, dir(owner)) if is_constant(owner) else ""
+        if isinstance(owner, ModuleType) and owner.__name__.startswith("simtjit"):
+            page = "ascend-c-names" if owner.__name__.startswith("simtjit.asc") else "operations"
+            return Unimplemented(ast.unparse(node), advice or f"docs/{page}.md lists the operations")
+        category = NameNotFound if is_constant(owner) else InvalidShape
+        raise Refusal(category, f"{describe(owner)} has no attribute `{name}`", advice)
+
+    def _python_attribute(self, owner: Any, name: str) -> Any:
+        if isinstance(owner, Listed) and not isinstance(owner.source, (list, type(None))):
+            owner = owner.source
+        if type(owner) in (bool, int, float, str, tuple, Listed, Steps):
+            return getattr(owner, name, MISSING)
+        try:
+            candidates = (self.captures.attribute(owner, each) for each in self.frame.spellings(name))
+            return next((each for each in candidates if each is not MISSING), MISSING)
+        except Exception as error:  # a property's
+            raise failure(error) from None
+
+    def _run_time_attribute(self, owner: ArrayView | Scalar, name: str) -> Any:
+        like_numpy = self.context.dialect.has_numpy_dtypes
+        if isinstance(owner, Scalar):
+            if owner.dtype.member and name in ("x", "y"):
+                return self.context.apply("pair_member", owner.dtype.member, owner.value, member=name)
+            return owner.dtype if name == "dtype" and like_numpy else MISSING
+        if name == "shape" or (name == "stride" and not like_numpy):
+            sizes = owner.shape if name == "shape" else owner.copy_strides or owner.strides
+            return Axes(Scalar.of(size) if isinstance(size, Value) else size for size in sizes)
+        if name == "size" and like_numpy:
+            multiply = functools.partial(operators.binary, self.context, "multiply")
+            return functools.reduce(multiply, self._run_time_attribute(owner, "shape") or (1,))
+        dtype = owner.vector.numpy if owner.vector else owner.memory.dtype
+        return (
+            MISSING
+            if not like_numpy and self.context.simt
+            else {"dtype": dtype, "ndim": len(owner.shape)}.get(name, MISSING)
+        )
+
+    def _read_if_builtin(self, item: Any) -> Any:
+        if isinstance(item, BuiltinVariable):
+            self.context.dialect.admit(Construct.BUILTIN_VARIABLE, item.name)
+            return item.op.call(self.context)
+        return item
+
+    def visit_Subscript(self, node: ast.Subscript) -> Any:
+        return self.subscript(self.evaluate(node.value), node)
+
+    def subscript(self, owner: Any, node: ast.Subscript) -> Any:
+        if isinstance(owner, Handle):
+            return owner.subscript(self.context, self.evaluate(node.slice))
+        if isinstance(owner, View) and not is_plain_array(owner):
+            index = self.evaluate(node.slice)
+            return owner.subscript(self.context, index if isinstance(index, tuple) else (index,))
+        if isinstance(owner, ArrayView):
+            return indexing.read(self.context, owner, self.indices(node))
+        if isinstance(owner, Decorated):
+            written_out = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+            return PendingLaunch(function_of(owner), tuple(map(self.evaluate, written_out)))
+        index = self.evaluate(node.slice)
+        if isinstance(owner, tuple) and not isinstance(index, slice):
+            return indexing.tuple_item(self.context, owner, index)
+        if is_scalar(owner) or not is_constant(index):
+            raise Refusal(InvalidType, f"{describe(owner)} cannot be indexed here", "index an array or a tuple")
+        if isinstance(owner, tuple):
+            part = computed(self.context, is_settled(index), operator.getitem, owner, index)
+            return Listed(part) if isinstance(owner, Listed) else part
+        owner, index = as_python((owner, index), self.context.dialect)
+        return in_python(self.context, operator.getitem, owner, key_for(owner, index))
+
+    def indices(self, node: ast.Subscript) -> tuple[Any, ...]:
+        index = self.evaluate(node.slice)
+        indices = index if isinstance(index, tuple) else (index,)
+        if any(isinstance(each, slice) or each is ... for each in indices):
+            raise Refusal(NotSupported, "an array cannot be sliced in a kernel", "index single elements")
+        return indices
+
+    def visit_BinOp(self, node: ast.BinOp) -> Any:
+        return self.binary(node.op, self.evaluate(node.left), self.evaluate(node.right))
+
+    def binary(self, symbol: ast.operator, left: Any, right: Any) -> Any:
+        if type(symbol) not in _BINARY:
+            raise Refusal(NotSupported, "`@` is not an operator of kernels", "write the loop")
+        op = _BINARY[type(symbol)]
+        if isinstance(right, View) and op == "add":
+            left, right = right, left
+        if isinstance(left, PointerView) and op in ("add", "subtract"):
+            distance = Scalar.of(self.context.integer(right, "an offset"))
+            return indexing.advanced(
+                self.context, left, distance if op == "add" else operators.unary(self.context, "negate", distance)
+            )
+        if not are_python_objects(left, right) or left is None or right is None:
+            return operators.binary(self.context, op, left, right)
+        if op in ("add", "multiply") and all(isinstance(each, (tuple, int)) for each in (left, right)):
+            joined = in_python(self.context, operators.PYTHON[op], left, right)  # a list and a tuple may be joined
+            return Listed(joined) if isinstance(left if isinstance(left, tuple) else right, Listed) else joined
+        if not is_constant((left, right)):
+            return operators.binary(self.context, op, left, right)
+        return in_python(self.context, operators.PYTHON[op], *as_python((left, right), self.context.dialect))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+        if isinstance(node.op, ast.Not):
+            return operators.logical_not(self.context, self.test(node.operand))
+        item = self.evaluate(node.operand)
+        if isinstance(node.op, ast.UAdd):
+            self.context.scalar(item)
+            return +item if is_literal(item) and self.context.dialect.has_python_values else item
+        if isinstance(node.op, ast.Invert) and self.context.dialect.has_python_values:
+            found = self.original(node.operand, item)
+            if isinstance(found, (np.bool_, enum.Flag)):  # theirs is not an integer's `~`
+                return in_python(self.context, operator.invert, found)
+        return operators.unary(self.context, "negate" if isinstance(node.op, ast.USub) else "invert", item)
+
+    def test(self, node: ast.expr) -> bool | Scalar:
+        raise NotImplementedError
+
+    def call_plain(self, function: FunctionType, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+
+def are_python_objects(left: Any, right: Any) -> bool:
+    """Say whether an operator is Python's own business, as with tuples, strings and dtypes."""
+    pair = (left, right)
+    return not all(map(is_scalar, pair)) and not any(isinstance(each, (Scalar, View)) for each in pair)

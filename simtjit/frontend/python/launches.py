@@ -1,0 +1,101 @@
+"""The bodies of kernels, and the SIMT code that an outer kernel starts."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from types import FunctionType
+from typing import Any
+
+from simtjit.frontend.python.expressions import PendingLaunch
+from simtjit.frontend.python.functions import SourceFunction
+from simtjit.frontend.python.inlining import Arguments, Inlining
+from simtjit.frontend.python.state import CallFrame
+from simtjit.frontend.source import Role
+from simtjit.ir.nodes import Threads
+from simtjit.ops.threads import MAX_THREADS
+from simtjit.semantics.dialects import RELAXED
+from simtjit.semantics.views import ArrayView
+from simtjit.support.dtypes import WARP_SIZE, DType
+from simtjit.support.errors import Refusal
+from simtjit.support.vendor_errors import (
+    DynamicShapeUnsupported,
+    InvalidOperation,
+    InvalidShape,
+    InvalidVal,
+    NotSupported,
+    OutOfRange,
+)
+
+
+class Launches(Inlining):
+    def run_kernel(self, function: SourceFunction, arguments: Arguments, target: Any) -> None:
+        """Translate the body of a function that returns nothing. `return` jumps to `target`."""
+
+        def leave(item: Any) -> None:
+            if item is not None:
+                raise Refusal(NotSupported, "a kernel returns nothing", "store the result in an array argument")
+            self.builder.jump(target)
+
+        function.check_signature()
+        if not function.dialect.has_numpy_dtypes and isinstance(function.annotation("return"), DType):
+            raise Refusal(NotSupported, f"`{function.name}` returns nothing", "remove the return annotation")
+        caller = self.builder.position if self.frames else None
+        frame = CallFrame(
+            function.function,
+            self.definition_of(function.function),
+            caller,
+            leave,
+            function.surroundings,
+            function.captured,
+        )
+        with self.entered(frame, function.dialect, isinstance(target, Threads)):
+            self.run_body(arguments)
+
+    def run_threads(self, function: SourceFunction, arguments: Arguments, shape: tuple[int, int, int] | None) -> None:
+        self.context.launches_entries = function.role is Role.ENTRY
+        threads = Threads(self.builder.position, shape, function.max_threads)
+        with self.builder.inside(threads.body):
+            self.run_kernel(function, arguments, threads)
+        self.builder.region.statements.append(threads)
+
+    def run_on_pipe(self, pipe: str, function: FunctionType, args: list[Any]) -> None:
+        """Have one warp run one of simtjit's own relaxed kernels."""
+        builder = self.builder
+        self.context.use_on(pipe, *args)
+        threads = Threads(builder.position, (WARP_SIZE, 1, 1), WARP_SIZE, pipe=pipe, is_library=True)
+
+        def leave(item: Any) -> None:
+            builder.jump(threads)
+
+        frame = CallFrame(function, self.definition_of(function), builder.position, leave, is_library=True)
+        with builder.inside(threads.body), self.entered(frame, RELAXED, simt=True):
+            self.run_body(dict(inspect.signature(function).bind(*args).arguments))
+        builder.region.statements.append(threads)
+
+    def launch(self, launch: PendingLaunch, args: list[Any], kwargs: Arguments) -> None:
+        function, sizes = launch.function, launch.sizes
+        if self.context.simt:
+            raise Refusal(NotSupported, "SIMT code cannot launch a kernel", "launch it from the host")
+        if function.role is not Role.ENTRY:
+            advice = 'decorate it with `@pl.vector_function(mode="simt", max_threads=N)`'
+            raise Refusal(
+                InvalidVal, f"`{function.name}` is {function.role.value}, and cannot be launched here", advice
+            )
+        if not self.in_vector_section:
+            raise Refusal(InvalidOperation, "a SIMT launch needs a section", "put it under `with pl.section_vector():`")
+        if not 1 <= len(sizes) <= 3 or not all(type(size) is int and 1 <= size <= MAX_THREADS for size in sizes):
+            raise Refusal(InvalidShape, f"a launch takes one to three constant integers from 1 to {MAX_THREADS}")
+        if math.prod(sizes) > function.max_threads:
+            problem = f"{math.prod(sizes)} threads are more than `{function.name}` allows"
+            raise Refusal(OutOfRange, problem, f"its `max_threads` is {function.max_threads}")
+        arguments = self.simt_arguments(function, args, kwargs)
+        for name, item in arguments.items():
+            if isinstance(item, ArrayView) and not all(isinstance(size, int) for size in item.shape):
+                advice = "annotate the axis as `pl.STATIC`, or with its size"
+                raise Refusal(DynamicShapeUnsupported, f"`{name}` of `{function.name}` needs a static shape", advice)
+        self.context.use_on("V", *arguments.values())
+        skipped, self.context.skipped = self.context.skipped, None
+        x, y, z = (*sizes, 1, 1)[:3]
+        self.run_threads(function, arguments, (x, y, z))
+        self.context.skipped = skipped

@@ -1,0 +1,66 @@
+"""The front end's entry point: a decorated function and the types of its arguments give a program."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from simtjit.frontend.python.functions import SourceFunction
+from simtjit.frontend.python.loops import Loops
+from simtjit.frontend.python.surprises import warn_of_surprises
+from simtjit.frontend.python.syntax import Definition
+from simtjit.frontend.source import Assignment, Role, SourceLine, Translation
+from simtjit.ir.builder import Builder
+from simtjit.ir.nodes import Block
+from simtjit.semantics.argument_types import ArgumentType
+from simtjit.semantics.context import TypingContext
+from simtjit.semantics.cores import UB_BYTES_WITH_SIMT, Core
+from simtjit.support.errors import Refusal
+
+
+class PythonSource(SourceFunction):
+    def translate(self, types: Sequence[ArgumentType], constants: Mapping[str, Any], marks: bool) -> Translation:
+        attempt = functools.partial(self._translate, types, constants, marks)
+        translation, context = attempt(Core(self.auto_mutex))
+        if context.core.buffer.count > UB_BYTES_WITH_SIMT and context.launches_entries:
+            translation, context = attempt(Core(self.auto_mutex, UB_BYTES_WITH_SIMT))
+        if not marks:  # a tool's translation follows a plain one
+            warn_of_surprises(translation.program, context)
+        return translation
+
+    def _translate(
+        self, types: Sequence[ArgumentType], constants: Mapping[str, Any], marks: bool, core: Core
+    ) -> tuple[Translation, TypingContext]:
+        root = Block()
+        builder = Builder(root.body, self.position)
+        translator = Loops(TypingContext(builder, self.dialect, simt=False, core=core), constants, marks)
+        translator.context.run_on_pipe = translator.run_on_pipe
+        named = zip(self.signature.parameters, types, strict=True)
+        declared = {name: each.declare(builder, name) for name, each in named}
+        arguments = {name: each.item for name, each in declared.items()}
+        try:
+            if self.role is Role.OUTER:
+                translator.run_kernel(self, arguments, root)
+            else:
+                translator.run_threads(self, arguments, None)
+                builder.jump(root)
+        except Refusal as refusal:
+            raise self.dialect.compile_error(refusal, self.position) from None
+        variables = translator.variables
+        translation = Translation(
+            self.program((each.parameter for each in declared.values()), root),
+            translator.captures.is_unchanged,
+            lambda: (Assignment(*key, item) for key, item in variables.items()),
+            functools.partial(_statements, translator.definitions.values()),
+        )
+        return translation, translator.context
+
+
+def _statements(definitions: Iterable[Definition]) -> Iterator[SourceLine]:
+    for definition in definitions:
+        for node in itertools.islice(ast.walk(definition.node), 1, None):
+            if isinstance(node, ast.stmt) and not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
+                yield SourceLine(definition.filename, node.lineno, definition.lines[node.lineno - 1])

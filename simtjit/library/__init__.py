@@ -1,0 +1,1 @@
+"""The vendor's libraries, built from the registry's operations."""

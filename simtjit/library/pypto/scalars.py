@@ -1,0 +1,60 @@
+"""Scalar functions of the outer kernel."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+from simtjit.frontend.python.vocabulary import outer_abs
+from simtjit.library.pypto.library import form
+from simtjit.ops import OPS
+from simtjit.semantics import operators
+from simtjit.semantics.context import TypingContext
+from simtjit.semantics.values import Scalar, describe, dtype_of, is_literal
+from simtjit.support.errors import Refusal
+from simtjit.support.vendor_errors import InvalidType
+
+
+def _extreme(op: str, context: TypingContext, a: Any, b: Any) -> Any:
+    if dtype_of(a).floating != dtype_of(b).floating:
+        raise Refusal(InvalidType, f"`pl.{op}` takes two integers or two floats", "convert one with `pl.astype`")
+    return operators.binary(context, op, a, b)
+
+
+def _whole(op: str, context: TypingContext, x: Any) -> Any:
+    if not dtype_of(x).floating:
+        return operators.binary(context, "or", x, x)  # unchanged, but a BOOL becomes INT64
+    if is_literal(x):
+        return math.copysign(getattr(math, op)(x), x) if math.isfinite(x) else x
+    return OPS[op].call(context, x)
+
+
+for _op in ("min", "max"):
+    form(_op)(functools.partial(_extreme, _op))
+for _op in ("ceil", "floor"):
+    form(_op)(functools.partial(_whole, _op))
+form("scalar_abs")(outer_abs)
+
+
+@form("const")
+def _const(context: TypingContext, value: Any, dtype: Any) -> Scalar:
+    if not is_literal(value):
+        raise Refusal(InvalidType, f"`pl.const` takes a constant, not {describe(value)}", "use `pl.astype`")
+    return Scalar.of(context.stored(value, context.dtype(dtype)))
+
+
+@form("astype")
+def _astype(context: TypingContext, x: Any, dtype: Any) -> Scalar:
+    return Scalar.of(context.convert(x, context.dtype(dtype)))
+
+
+@form("ceildiv")
+def _ceildiv(context: TypingContext, a: Any, b: Any) -> Any:
+    if dtype_of(a).floating or dtype_of(b).floating:
+        raise Refusal(InvalidType, "`pl.ceildiv` takes integers")
+    quotient, remainder = (operators.binary(context, op, a, b) for op in ("floor_divide", "modulo"))
+    inexact = operators.compare(context, "ne", remainder, 0)
+    if is_literal(quotient):
+        return quotient + inexact
+    return operators.binary(context, "add", quotient, Scalar.of(context.convert(inexact, quotient.dtype)))

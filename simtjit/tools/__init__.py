@@ -1,0 +1,1 @@
+"""The sanitizer, the profiler and the debugger."""

@@ -1,0 +1,141 @@
+"""What a profile holds, and how it is saved."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from simtjit.support.text import shown
+
+COUNTERS = (
+    *("warp_instructions", "lane_instructions", "global_load_sectors", "global_store_sectors", "shared_conflicts"),
+    *("divergent_branches", "shuffles", "atomics", "atomic_conflicts", "barriers"),
+    *("load_bytes", "store_bytes", "shared_bytes", "scalar_instructions"),
+)
+
+
+def summed(counters: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    total = dict.fromkeys(COUNTERS, 0)
+    for each in counters:
+        for name, count in each.items():
+            total[name] = total.get(name, 0) + count
+    return total
+
+
+@dataclass
+class Line:
+    """A line of source. `runs` is how often a warp came to it."""
+
+    filename: str
+    lineno: int
+    text: str
+    top_lineno: int  # its own number or, in another file than the kernel, that of the call which leads there
+    runs: int = 0
+    counters: dict[str, int] = field(default_factory=lambda: summed(()))
+    estimated_us: float = 0.0  # its share of the work, before anything overlaps
+    advice: list[str] = field(default_factory=list)
+
+    def plus(self, other: Line) -> Line:
+        counters, advice = summed((self.counters, other.counters)), self.advice or other.advice
+        runs, time = self.runs + other.runs, self.estimated_us + other.estimated_us
+        return replace(self, runs=runs, counters=counters, estimated_us=time, advice=advice)
+
+
+@dataclass
+class LaunchProfile:
+    """`source_lines` covers every file, and lines that did not run too. `breakdown` has the parts of the estimate."""
+
+    name: str
+    filename: str
+    blocks: int
+    threads: int
+    breakdown: dict[str, float]
+    longest_atomic_queue: int  # the most atomics that met at one sector of global memory
+    source_lines: list[Line] = field(repr=False)
+
+    @property
+    def estimated_us(self) -> float:
+        return sum(self.breakdown.values())
+
+    @functools.cached_property
+    def counters(self) -> dict[str, int]:
+        return summed(line.counters for line in self.source_lines)
+
+    @functools.cached_property
+    def lines(self) -> dict[int, Line]:
+        """The lines of the kernel's file that ran. What a line calls in other files counts as its own."""
+        lines: dict[int, Line] = {}
+        for line in sorted(self.source_lines, key=lambda line: (line.top_lineno, line.filename != self.filename)):
+            if line.runs:
+                own = lines.get(line.top_lineno)
+                lines[line.top_lineno] = line if own is None else replace(own.plus(line), runs=own.runs)
+        return lines
+
+    def as_dict(self) -> dict[str, Any]:
+        return {**asdict(self), "estimated_us": self.estimated_us, "counters": self.counters}
+
+    @staticmethod
+    def from_dict(saved: Any) -> LaunchProfile:
+        """Raise KeyError, TypeError or ValueError if it is not what `as_dict` gives."""
+        lines = [
+            Line(
+                *(str(each["filename"]), _count(each["lineno"]), str(each["text"]), _count(each["top_lineno"])),
+                *(_count(each["runs"]), {str(name): _count(count) for name, count in dict(each["counters"]).items()}),
+                *(_amount(each["estimated_us"]), list(map(str, each["advice"]))),
+            )
+            for each in saved["source_lines"]
+        ]
+        parts = {str(name): _amount(time) for name, time in dict(saved["breakdown"]).items()}
+        sizes = _count(saved["blocks"]), _count(saved["threads"])
+        return LaunchProfile(
+            str(saved["name"]), str(saved["filename"]), *sizes, parts, _count(saved["longest_atomic_queue"]), lines
+        )
+
+
+def _amount(saved: Any) -> float:
+    if type(saved) not in (int, float) or not 0 <= saved < 1 << 64:
+        raise ValueError(f"no launch gives a count or a time of {shown(saved)}")
+    return float(saved)
+
+
+def _count(saved: Any) -> int:
+    if not _amount(saved).is_integer():
+        raise ValueError(f"no launch gives a count of {saved}")
+    return int(saved)
+
+
+@dataclass
+class KernelProfile:
+    """All the launches of kernels with one name."""
+
+    name: str
+    launches: list[LaunchProfile]
+
+    @property
+    def counters(self) -> dict[str, int]:
+        return summed(each.counters for each in self.launches)
+
+    @property
+    def estimated_us(self) -> float:
+        return sum(each.estimated_us for each in self.launches)
+
+    @property
+    def breakdown(self) -> dict[str, float]:
+        return {name: sum(each.breakdown.get(name, 0) for each in self.launches) for name in self.launches[0].breakdown}
+
+    @functools.cached_property
+    def lines(self) -> list[Line]:
+        merged: dict[tuple[str, int], Line] = {}
+        for line in (line for launch in self.launches for line in launch.source_lines):
+            key = line.filename, line.lineno
+            merged[key] = merged[key].plus(line) if key in merged else line
+        return [merged[key] for key in sorted(merged, key=lambda key: (key[0] != self.launches[0].filename, key))]
+
+
+def by_kernel(launches: Iterable[LaunchProfile]) -> dict[str, KernelProfile]:
+    kernels: dict[str, KernelProfile] = {}
+    for launch in launches:
+        kernels.setdefault(launch.name, KernelProfile(launch.name, [])).launches.append(launch)
+    return kernels

@@ -1,0 +1,247 @@
+"""Turns what the observer recorded into findings in the terms of the user's source."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from simtjit.execution.launch import Launch
+from simtjit.ir.nodes import Memory, Program, Space
+from simtjit.support.dtypes import WARP_SIZE
+from simtjit.support.errors import Position, help_note
+from simtjit.tools.sanitizer.events import Probe
+from simtjit.tools.sanitizer.layout import SCALAR_UNIT, WARP_BITS, Event, Hazard
+
+SEVERITIES = {
+    **dict.fromkeys(("race", "uninitialized-read", "undefined-shuffle", "missing-pipe-sync"), "error"),
+    **dict.fromkeys(("barrier-after-exit", "index-outside-axis", "shuffle-control-range"), "warning"),
+    **dict.fromkeys(("same-value-race", "warp-synchronous"), "note"),
+}
+_IGNORE = re.compile(r"#\s*simtjit:\s*ignore\[([^\]]*)\]")
+Index = int | tuple[int, ...] | None
+
+
+@dataclass
+class Finding:
+    """The first occurrence of a problem between two lines, and how often it occurred. `str` gives its report."""
+
+    kind: str
+    kernel: str
+    message: str
+    filename: str
+    lineno: int
+    array: str | None = None
+    index: Index = None
+    block: int | None = None
+    thread: int | None = None
+    other_filename: str | None = None
+    other_lineno: int | None = None
+    other_block: int | None = None
+    other_thread: int | None = None
+    count: int = 1
+    details: tuple[str, ...] = dataclasses.field(default=(), repr=False)
+    advice: str = dataclasses.field(default="", repr=False)
+
+    @property
+    def severity(self) -> str:
+        return SEVERITIES[self.kind]
+
+    @property
+    def lines(self) -> frozenset[tuple[str | None, int | None]]:
+        return frozenset({(self.filename, self.lineno), (self.other_filename, self.other_lineno)})
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"severity": self.severity, **dataclasses.asdict(self)}
+
+    def __str__(self) -> str:
+        more = f"{self.count - 1} more of these are not shown" if self.count > 1 else ""
+        notes = (f"{self.severity} in kernel `{self.kernel}`", *self.details, help_note(self.advice), more)
+        return "\n  ".join([f"{self.filename}:{self.lineno}: {self.kind}: {self.message}", *filter(None, notes)])
+
+
+class Occurrence(NamedTuple):
+    kind: Hazard
+    probe: Probe
+    other: Probe
+    element: int
+    place: int
+    other_place: int
+    times: int
+
+
+class _Thread(NamedTuple):
+    block: int
+    warp: int
+    lane: int
+
+    @staticmethod
+    def at(place: int) -> _Thread:
+        return _Thread(*divmod(place // WARP_SIZE, 1 << WARP_BITS), place % WARP_SIZE)
+
+    @property
+    def number(self) -> int:
+        return 0 if self.warp == SCALAR_UNIT else self.warp * WARP_SIZE + self.lane
+
+    def __str__(self) -> str:
+        who = (
+            "the outer kernel"
+            if self.warp == SCALAR_UNIT
+            else f"thread {self.number} (warp {self.warp}, lane {self.lane})"
+        )
+        return f"block {self.block}, {who}"
+
+
+def findings_of(
+    program: Program, launch: Launch, occurrences: Sequence[Occurrence], late_barriers: Sequence[Position]
+) -> Iterator[Finding]:
+    # A read that races with the write that it was meant to see is one bug, not two.
+    racing = {id(probe) for each in occurrences if each.kind is Hazard.RACE for probe in (each.probe, each.other)}
+    for each in occurrences:
+        finding = _Describer(program, launch, each).finding()
+        is_implied = each.kind is Hazard.UNDEFINED and id(each.probe) in racing
+        if not is_implied and not _is_ignored(finding.kind, each.probe.position, each.other.position):
+            yield finding
+    for barrier in late_barriers:
+        if not _is_ignored("barrier-after-exit", barrier):
+            yield Finding(
+                *("barrier-after-exit", program.name, "some threads of the block returned before this barrier"),
+                *(barrier.filename, barrier.lineno),
+                details=(f"line {barrier.lineno}: {barrier.text.strip()}",),
+                advice="the vendor documents a hang: keep those threads running, and guard their work with `if`",
+            )
+
+
+def _is_ignored(kind: str, *positions: Position | None) -> bool:
+    """The comment may also stand on a call that leads to either line."""
+    named = (match[1].split(",") for each in positions if each for match in _IGNORE.finditer(each.text))
+    callers = [each.caller for each in positions if each and each.caller]
+    return any(kind in map(str.strip, kinds) for kinds in named) or (bool(callers) and _is_ignored(kind, *callers))
+
+
+class _Describer:
+    def __init__(self, program: Program, launch: Launch, occurrence: Occurrence) -> None:
+        self.program, self.launch, self.found = program, launch, occurrence
+        self.probe, self.other = occurrence.probe, occurrence.other
+        self.thread, self.other_thread = _Thread.at(occurrence.place), _Thread.at(occurrence.other_place)
+        self.array, self.index = self._element()
+
+    def finding(self) -> Finding:
+        kind, message, advice = getattr(self, f"_{self.found.kind.name.lower()}")()
+        here, there = self.probe.position, self.other.position
+        finding = Finding(kind, self.program.name, message, here.filename, here.lineno, self.array, self.index)
+        finding.block, finding.thread, finding.count = self.thread.block, self.thread.number, self.found.times
+        finding.advice, finding.details = advice, (self._line(self.probe, self.thread),)
+        if self.found.kind is not Hazard.SUSPECT:
+            finding.other_filename, finding.other_lineno = there.filename, there.lineno
+            finding.other_block, finding.other_thread = self.other_thread.block, self.other_thread.number
+            lines = *finding.details, self._line(self.other, self.other_thread)
+            finding.details = lines if self.found.kind is Hazard.UNDEFINED else lines[::-1]
+        return finding
+
+    def _line(self, probe: Probe, thread: _Thread) -> str:
+        verbs = {Event.LOAD: "read", Event.STORE: "write", Event.ATOMIC: "atomic"}
+        verb = verbs.get(probe.action) or (
+            "read" if probe.memory else "shuffle" if probe.node and probe.node.op.is_shuffle else "use"
+        )
+        who = f"block {thread.block}, pipe {probe.pipes[0]}" if self.found.kind is Hazard.PIPES else str(thread)
+        position = probe.position
+        where = "line " if position.filename == self.probe.position.filename else f"{position.filename}:"
+        called = f" (called from line {position.caller.lineno})" if position.caller else ""
+        return f"{verb:7} {who}  {where}{position.lineno}{called}: {position.text.strip()}"
+
+    def _element(self) -> tuple[str | None, Index]:
+        memory, element = self.probe.memory, self.found.element
+        if memory is None:
+            return (self.probe.suspicion.array, element) if self.probe.suspicion else (None, None)
+        tile = self.probe.tile
+        if tile is not None:
+            # The outer kernel's name is the one that a flag would be written beside.
+            named = self.other.tile if self.found.kind is Hazard.PIPES and not self.probe.is_scalar else None
+            return _in_tile(memory, element, (named or tile)[0], tile[1])
+        if memory.parent is not None:
+            return memory.name, element
+        if memory.space is not Space.GLOBAL:
+            return memory.name, _unravelled(element, memory.shape)
+        _, _, shape, strides = self.program.parameters.passed(memory, self.launch.words)
+        return memory.name, _unravelled(element, shape) if memory.is_dense else _unstrided(element, shape, strides)
+
+    @property
+    def _named(self) -> str:
+        assert self.probe.memory is not None
+        space = "Tile" if self.probe.memory.root.tiles else self.probe.memory.space.value
+        return f"{space} `{self.array}[{', '.join(map(str, np.ravel(np.array(self.index))))}]`"
+
+    def _race(self) -> tuple[str, str, str]:
+        if self.thread.block != self.other_thread.block:
+            advice = "use atomics; or publish with `threadfence()` and an atomic flag; or split the launch in two"
+            return "race", f"two blocks access {self._named} with nothing to order them", advice
+        if self.thread.warp == self.other_thread.warp:
+            advice = "let one lane store, give each its own element, or use an atomic"
+            return "race", f"lanes of one store write different values to {self._named}", advice
+        advice = "call `syncthreads()` between these lines, where every thread of the block reaches it"
+        if self.probe is self.other:
+            advice = "give each thread its own element, or use an atomic"
+        return "race", f"two warps access {self._named} with no barrier between them", advice
+
+    def _same_value(self) -> tuple[str, str, str]:
+        return "same-value-race", f"unordered stores write the same bits to {self._named}", "one writer is enough"
+
+    def _warp_synchronous(self) -> tuple[str, str, str]:
+        advice = "it holds while the warp stays in lock-step; a shuffle or `syncthreads()` does not rely on that"
+        return "warp-synchronous", f"lanes of one warp access {self._named} with no barrier between them", advice
+
+    def _undefined(self) -> tuple[str, str, str]:
+        reached = "global memory" if self.other.event is Event.COPY else self.other.reached
+        if self.probe.memory is None:
+            advice = "discard what comes from lanes that are not running, or keep the whole warp active"
+            return "undefined-shuffle", f"a value shuffled from an inactive lane reaches {reached}", advice
+        advice = "write the element first, or guard the read"
+        return "uninitialized-read", f"nothing wrote {self._named}, and its value reaches {reached}", advice
+
+    def _pipes(self) -> tuple[str, str, str]:
+        first, second = self.other.pipes[0], self.probe.pipes[0]
+        pair = f"set_pipe=pl.PipeType.{first}, wait_pipe=pl.PipeType.{second}, event_id=0"
+        advice = f"call `pl.system.sync_src({pair})` and `sync_dst` alike between them, or use mutex ids"
+        return "missing-pipe-sync", f"pipes {first} and {second} access {self._named} with no flag between them", advice
+
+    def _suspect(self) -> tuple[str, str, str]:
+        assert self.probe.suspicion is not None
+        suspicion, _, axis = self.probe.suspicion
+        if suspicion == "shuffle-control-range":
+            message = f"the shuffle's control is {self.index}, of which simtjit takes the low five bits"
+            return suspicion, message, "keep it from 0 to 31, such as with `% 32`"
+        message = f"index {self.index} is outside axis {axis} of `{self.array}`, though inside its memory"
+        return suspicion, message, "guard the access, or give the view its true shape"
+
+
+def _in_tile(memory: Memory, element: int, name: str, shape: tuple[int, ...]) -> tuple[str, Index]:
+    size = shape[0] * shape[1] * memory.dtype.size
+    starts = (
+        start
+        for start, length in memory.root.tiles
+        if length >= size and 0 <= element * memory.dtype.size - start < size
+    )
+    return name, _unravelled(element - max(starts, default=0) // memory.dtype.size, shape)
+
+
+def _unravelled(element: int, shape: Sequence[int]) -> Index:
+    if len(shape) < 2 or not 0 <= element < np.prod(shape):
+        return element
+    return tuple(map(int, np.unravel_index(element, shape)))
+
+
+def _unstrided(offset: int, shape: Sequence[int], strides: Sequence[int]) -> Index:
+    offset -= sum(min(stride, 0) * (size - 1) for size, stride in zip(shape, strides, strict=True))
+    index = [0] * len(shape)
+    for axis in sorted(range(len(shape)), key=lambda axis: -abs(strides[axis])):
+        steps = min(offset // abs(strides[axis]), shape[axis] - 1) if strides[axis] else 0
+        index[axis], offset = (
+            shape[axis] - 1 - steps if strides[axis] < 0 else steps,
+            offset - steps * abs(strides[axis]),
+        )
+    return index[0] if len(index) == 1 else tuple(index)

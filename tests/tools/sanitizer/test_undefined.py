@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+
+from tests.support import kernel_of
+from tests.tools.sanitizer.support import errors_of, findings_of, twins
+
+pytestmark = pytest.mark.usefixtures("engine")
+
+PRELUDE = "s, own = simt.shared_array(256, np.float32), simt.local_array(4, np.int32)\nlane = simt.lane_id()\n"
+BUGS = {
+    "undefined-shuffle: a reduction over 180 threads": """
+        v = x[i]
+        for d in (16, 8, 4, 2, 1):
+            other = simt.warp_shfl_down(v, d)
+            v += other  # bug
+            v += other if i + d < 180 else 0.0  # fix
+        if lane == 0:
+            x[i] = v
+    """,
+    "undefined-shuffle: max hides the NaN": """
+        x[i] = simt.max(x[i], simt.warp_shfl_xor(x[i], 4))  # bug
+        x[i] = simt.max(x[i], simt.warp_shfl_xor(x[i], 2))  # fix
+    """,
+    "undefined-shuffle: through shared memory and a mask": """
+        if lane < 16:
+            s[i] = simt.warp_shfl(lane, 20) & 0  # bug
+            s[i] = simt.warp_shfl(lane, 2) & 0  # fix
+        simt.syncthreads()
+        if lane == 3:
+            x[i] = s[i % 32]
+    """,
+    "uninitialized-read: the tail of a tile": """
+        s[i] = x[i]
+        if i < 256 - 180:  # fix
+            s[180 + i] = 0.0  # fix
+        simt.syncthreads()
+        x[i] = s[i + 32]
+    """,
+    "uninitialized-read: a branch": """
+        own[0] = 1
+        own[1] = 0  # fix
+        if own[i % 2] > 5:
+            return
+    """,
+    "uninitialized-read: an index": """
+        own[2] = 3  # fix
+        v = x[own[2] & 7]
+    """,
+    "uninitialized-read: an atomic on a counter that nothing cleared": """
+        if i == 0:
+            s[0] = 0.0  # fix
+            s[1] = 0.0
+        simt.syncthreads()
+        simt.atomic_add(s[0], 1.0)
+        simt.syncthreads()
+        x[i] = s[0]
+    """,
+    "uninitialized-read: round a loop and through a reduction": """
+        s[i] = 1.0
+        simt.syncthreads()
+        total = 0.0
+        for j in range(lane, 192, 32):  # bug
+        for j in range(lane, 180, 32):  # fix
+            total += s[j]
+        x[i] = simt.warp_reduce_max(total) if i < 32 else 0.0
+    """,
+}
+
+
+def launcher(body, strict=False):
+    k = kernel_of("x", body if strict else PRELUDE + body, strict)
+    return lambda: k[180](np.ones(180, np.float32))
+
+
+@pytest.mark.parametrize("name", BUGS)
+def test_an_undefined_value_is_found_and_its_repair_is_silent(name):
+    buggy, repaired = map(launcher, twins(BUGS[name]))
+    assert errors_of(buggy) == [name.partition(":")[0]]
+    assert errors_of(repaired) == []
+
+
+def test_it_is_reported_where_it_arose():
+    (found,) = findings_of(launcher("v = s[i + 7]\nw = v * 2.0\nif i == 3:\n    x[i] = w"))
+    assert (found.array, found.index, found.lineno, found.other_lineno, found.thread) == ("s", 10, 6, 9, 3)
+
+
+def test_a_value_that_goes_nowhere_is_no_finding():
+    body = "v = s[i] + simt.warp_shfl_down(x[i], 9)\ns[i] = v\nown[0] = v\ns[i] = np.nan\nx[i] = s[i]"
+    assert findings_of(launcher(body)) == []
+
+
+def test_a_block_does_not_inherit_what_an_earlier_one_wrote():
+    k = kernel_of("x", "s = simt.shared_array(32, np.int32)\nif i < 32:\n    s[i] = 1\nx[i] = s[i % 32]")
+    assert [(each.kind, each.block) for each in findings_of(lambda: k[2, 32](np.zeros(64, "i4")))] == [
+        ("uninitialized-read", 1)
+    ]
+
+
+def test_strict_and_evaluates_both_sides_but_one_can_decide():
+    body = "other = pl.simt.warp_shfl_down(x[i], 4)\nif i + {} < 180 and other > 0:\n    x[i] = 2"
+    assert [errors_of(launcher(body.format(gap), strict=True)) for gap in (4, 3)] == [[], ["undefined-shuffle"]]
+
+
+def test_warnings():
+    def kinds(launch):
+        return [(each.kind, each.severity, each.lineno) for each in findings_of(launch)]
+
+    assert kinds(launcher("x[i] = simt.warp_shfl(x[i], lane + 32)")) == [("shuffle-control-range", "warning", 6)]
+    assert kinds(launcher("if i >= 64:\n    return\nsimt.syncthreads()")) == [("barrier-after-exit", "warning", 8)]
+    k = kernel_of("x", "x[0, i] = 1", strict=True)
+    assert kinds(lambda: k[9](np.zeros((2, 8), np.int32))) == [("index-outside-axis", "warning", 4)]
+    assert kinds(lambda: k[8](np.zeros((2, 8), np.int32))) == []
