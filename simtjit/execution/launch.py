@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 import random
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,6 +46,14 @@ class Grid(NamedTuple):
         return min(size, self.threads - number * size)
 
 
+class Piece(NamedTuple):
+    """One allocation in a scattered memory."""
+
+    address: int
+    size: int  # in bytes
+    name: str
+
+
 class Launch(NamedTuple):
     """`words` holds those of the program's `Parameters`."""
 
@@ -56,6 +64,7 @@ class Launch(NamedTuple):
     timeout: float | None
     seed: int | None
     watcher: Callable[[Any, Apply], None] | None = None  # the reference engine calls it before each operation
+    pieces: Sequence[Piece] = ()  # apart, and in rising order. If there are any, every argument lies in one
 
     @property
     def window(self) -> int:
@@ -81,9 +90,19 @@ class Launch(NamedTuple):
         for memory, array in program.parameters.arrays.items():
             passed, size = program.parameters.passed(memory, self.words), memory.dtype.size
             origin, count = array.span(passed)
-            raw = (ctypes.c_char * (count * size)).from_address(passed.address - origin * size)
-            spans[memory] = np.frombuffer(memoryview(raw), np.uint8) if count else np.empty(0, np.uint8), origin
+            spans[memory] = bytes_at(passed.address - origin * size, count * size), origin
         return spans
+
+    def contents(self, program: Program, memories: Iterable[Memory]) -> Iterator[NDArray[np.uint8]]:
+        """Yield all of these arguments that can be read: the span of a scattered one has gaps."""
+        spans = self.spans(program)
+        for memory in memories:
+            yield from (bytes_at(*each[:2]) for each in self.pieces) if memory.is_scattered else [spans[memory][0]]
+
+
+def bytes_at(address: int, count: int) -> NDArray[np.uint8]:
+    raw = (ctypes.c_char * count).from_address(address)
+    return np.frombuffer(memoryview(raw), np.uint8) if count else np.empty(0, np.uint8)
 
 
 class Problem(NamedTuple):

@@ -6,7 +6,7 @@ import abc
 import enum
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from simtjit.ir.nodes import Block, Program
@@ -14,7 +14,7 @@ from simtjit.ir.parameters import Parameter, Parameters
 from simtjit.ir.ranges import MAX_EXTENT, Range
 from simtjit.ir.verify import verify
 from simtjit.semantics.argument_types import ArgumentType
-from simtjit.semantics.dialects import Dialect
+from simtjit.semantics.dialects import Dialect, Wording
 from simtjit.support.errors import Position
 
 
@@ -49,6 +49,7 @@ class Translation:
     is_unchanged: Callable[[], bool] = lambda: True  # whether translating again would give the same; asked each launch
     assignments: Callable[[], Iterable[Assignment]] = tuple
     statements: Callable[[], Iterable[SourceLine]] = tuple  # the first line of each, even if it left no IR
+    wording: Wording = field(default_factory=Wording)
 
 
 class Source(abc.ABC):
@@ -60,6 +61,7 @@ class Source(abc.ABC):
     dialect: Dialect
     signature: inspect.Signature  # launches bind their arguments by it
     max_threads: int
+    needs_a_core_each = True  # whether the card's launcher refuses an outer kernel more blocks than it has cores
 
     @abc.abstractmethod
     def translate(self, types: Sequence[ArgumentType], constants: Mapping[str, Any], marks: bool) -> Translation:

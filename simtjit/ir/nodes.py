@@ -80,6 +80,8 @@ class Memory:
     shape: tuple[int, ...] = ()  # of a declared array
     tiles: tuple[tuple[int, int], ...] = ()  # in the Unified Buffer, each Tile's first byte and length
     is_hidden: bool = False  # simtjit's own state, which the chip would keep in registers
+    is_steady: bool = False  # the language says that nothing changes it during the launch, so no loop waits for that
+    is_scattered: bool = False  # an argument of which only the launch's `pieces` exist
     parent: Memory | None = None  # the allocation whose bytes these are, if they are another's
 
     @property
@@ -177,6 +179,7 @@ class Threads:
     is_flat: bool = False  # the block is one row
     pipe: str = "V"  # of an outer kernel
     is_library: bool = False  # simtjit's own code for a Tile operation
+    is_counted: bool = False  # of the one ragged row in `shape`, as many threads run as the last `thread_count` said
 
     @property
     def lanes(self) -> int:

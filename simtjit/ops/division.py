@@ -1,15 +1,16 @@
-"""Python's `//` and `%`. No host divides vectors of integers."""
+"""Python's `//` and `%`, and C's `/` and `%`. No host divides vectors of integers."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from simtjit.ir.nodes import Apply, known_integer
 from simtjit.ir.ranges import Range
-from simtjit.ir.signatures import NUMBER, Signature
+from simtjit.ir.signatures import INTEGER, NUMBER, Signature
 from simtjit.ops.integers import high_product
 from simtjit.ops.registry import IN_SOFTWARE, Lanes, Operator, Warp, register
 from simtjit.support.dtypes import FP64, INT32, UINT32, UINT64, WARP_SIZE
@@ -20,27 +21,26 @@ from simtjit.vector.moves import RUN
 from simtjit.vector.reg import Reg
 
 
-class FlooredDivision(Operator):
-    """Python's `divmod`. A separate check rules out an integer zero in active lanes; a float zero gives NaN."""
+class Division(Operator):
+    """A separate check rules out an integer zero in active lanes."""
 
-    signature = Signature((NUMBER, NUMBER), NUMBER)
     ignores_width = True
     cost = 30
-    part: ClassVar[int]
+    part: ClassVar[int]  # 0 for the quotient, 1 for the remainder
+
+    def cycles_on_chip(self, node: Apply) -> int:
+        return IN_SOFTWARE if known_integer(node.operands[1]) is None else 2
+
+
+class FlooredDivision(Division):
+    """Python's `divmod`. A float zero gives NaN."""
+
+    signature = Signature((NUMBER, NUMBER), NUMBER)
 
     def lower(self, emit: Emitter, node: Apply, left: Reg, right: Reg) -> Reg:
         if node.dtype.floating:
             return floats.in_fp32(lambda a, b: _float_divmod(a, b)[self.part], left, right)
-        code = emit.code
-        if node.dtype.bits == 64 and left.lanes and not right.lanes:
-            lanes = code.spill(0, left)
-            code.routine(_long_by_one_divisor, self.part, lanes, right)
-            return lanes.load(WARP_SIZE)
-        if node.dtype.bits == 64 and right.lanes:
-            return code.out_of_line((_long_quotient, _long_modulo)[self.part], node.dtype, left, right)
-        if node.dtype is UINT32 and left.lanes and not right.lanes and right.known is None:
-            return _by_reciprocal(left, right.at_least(1))[self.part]
-        return _integer_divmod(left, right)[self.part]
+        return _floored(left, right, self.part)
 
     def reference(self, warp: Warp, node: Apply, left: Lanes, right: Lanes) -> Lanes:
         if node.dtype.floating:
@@ -48,9 +48,6 @@ class FlooredDivision(Operator):
             return np.where(right == 0, np.float32("nan"), result).astype(node.dtype.numpy)
         pairs = zip(left.tolist(), right.tolist(), strict=True)
         return np.array([node.dtype.wrap(divmod(a, b or 1)[self.part]) for a, b in pairs], node.dtype.numpy)
-
-    def cycles_on_chip(self, node: Apply) -> int:
-        return IN_SOFTWARE if known_integer(node.operands[1]) is None else 2
 
 
 @register("floor_divide")
@@ -74,6 +71,48 @@ class Modulo(FlooredDivision):
         if right.low < 0 or right.high == 0:
             return None
         return Range(0, right.high - 1 if left.low < 0 else min(left.high, right.high - 1))
+
+
+class TruncatedDivision(Division):
+    """C's. The lowest value over -1 wraps. Where neither operand can be negative, `simplify` makes it `floored`."""
+
+    signature = Signature((INTEGER, INTEGER), INTEGER)
+    floored: ClassVar[str]
+
+    def lower(self, emit: Emitter, node: Apply, left: Reg, right: Reg) -> Reg:
+        if not node.dtype.signed:
+            return _floored(left, right, self.part)
+        if node.dtype.bits < 64 or (right.known is not None and right.known > 0):
+            return _truncated_divmod(left, right)[self.part]
+        size = left.with_bits(_floored(abs(left).bits(), abs(right).bits(), self.part))
+        return (left if self.part else left ^ right).lt(0).select(-size, size)
+
+    def reference(self, warp: Warp, node: Apply, left: Lanes, right: Lanes) -> Lanes:
+        pairs = list(zip(left.tolist(), right.tolist(), strict=True))
+        quotients = (int(Fraction(a, b or 1)) for a, b in pairs)
+        results = ((quotient, a - quotient * b)[self.part] for quotient, (a, b) in zip(quotients, pairs, strict=True))
+        return np.array(list(map(node.dtype.wrap, results)), node.dtype.numpy)
+
+
+@register("truncated_divide")
+class TruncatedDivide(TruncatedDivision):
+    right_identity = 1
+    part, floored = 0, "floor_divide"
+
+    def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range:
+        left, right = ranges
+        if right.low < 0:
+            return Range.around(*left, -left.low, -left.high)
+        return Range.around(*(int(Fraction(a, max(b, 1))) for a in left for b in right))
+
+
+@register("truncated_modulo")
+class TruncatedModulo(TruncatedDivision):
+    part, floored = 1, "modulo"
+
+    def bounds(self, node: Apply, ranges: Sequence[Range]) -> Range:
+        left, most = ranges[0], max(*map(abs, ranges[1]), 1) - 1
+        return Range(max(min(left.low, 0), -most), min(max(left.high, 0), most))
 
 
 @register("reciprocal")
@@ -125,7 +164,20 @@ def _ceiling_log2(positive: Reg) -> Reg:
     return 32 - (positive - 1).intrinsic("ctlz", flag=False)
 
 
-def _integer_divmod(left: Reg, right: Reg) -> tuple[Reg, Reg]:
+def _floored(left: Reg, right: Reg, part: int) -> Reg:
+    code, dtype = left.code, left.dtype
+    if dtype.bits == 64 and left.lanes and not right.lanes:
+        lanes = code.spill(0, left)
+        code.routine(_long_by_one_divisor, part, lanes, right)
+        return lanes.load(WARP_SIZE)
+    if dtype.bits == 64 and right.lanes:
+        return code.out_of_line((_long_quotient, _long_modulo)[part], dtype, left, right)
+    if dtype is UINT32 and left.lanes and not right.lanes and right.known is None:
+        return _by_reciprocal(left, right.at_least(1))[part]
+    return _integer_divmod(left, right)[part]
+
+
+def _truncated_divmod(left: Reg, right: Reg) -> tuple[Reg, Reg]:
     # LLVM leaves a zero divisor, and the lowest value over -1, undefined in inactive lanes too.
     dtype = left.dtype
     if right.known is not None and right.known > 0:
@@ -138,7 +190,11 @@ def _integer_divmod(left: Reg, right: Reg) -> tuple[Reg, Reg]:
             quotient = left / divisor
         if dtype.signed:
             quotient = right.eq(-1).select(-left, quotient)
-    remainder = left - quotient * right
+    return quotient, left - quotient * right
+
+
+def _integer_divmod(left: Reg, right: Reg) -> tuple[Reg, Reg]:
+    dtype, (quotient, remainder) = left.dtype, _truncated_divmod(left, right)
     if not dtype.signed:
         return quotient, remainder
     rounded_up = remainder.ne(0) & (remainder ^ right).lt(0)

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from simtjit.ir.nodes import Apply, Memory, Value
-from simtjit.ir.operation import Access, Effect
+from simtjit.ir.builder import Builder
+from simtjit.ir.nodes import Apply, Constant, Memory, Value
+from simtjit.ir.operation import Access, Effect, Scope
 from simtjit.ir.ramps import LANE_STEPS
 from simtjit.ir.signatures import VALUE, Signature
+from simtjit.ops import exact
 from simtjit.ops.registry import Lanes, Operator, Warp, register
 from simtjit.support.dtypes import INT64, WARP_SIZE
 from simtjit.vector.code import POINTER, WORD, Pointer
@@ -69,6 +71,22 @@ class Breakpoint(Mark):
     class Attrs(NamedTuple):
         block: int | None
         warp: int | None
+
+
+@register("unset")
+class Unset(Operator):
+    """The poison in a variable that nothing has set. The sanitizer follows it."""
+
+    class Attrs(NamedTuple):
+        variable: str
+
+    signature, chip_cycles = Signature((), VALUE), 0
+
+    def expand(self, builder: Builder, node: Apply, operands: Sequence[Value], scope: Scope) -> Value:
+        return Constant(node.dtype, node.dtype.poison)
+
+    def reference(self, warp: Warp, node: Apply) -> Lanes:
+        return exact.filled(node.dtype.poison, node.dtype, WARP_SIZE)
 
 
 @register("address")

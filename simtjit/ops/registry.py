@@ -32,6 +32,7 @@ class Warp(Protocol):
     """What the reference interpreter offers to an operation."""
 
     active: NDArray[np.bool_]
+    thread_count: int  # of the next `Threads` that this scalar code starts
 
     def geometry(self, name: str) -> int: ...
 

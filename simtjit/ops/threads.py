@@ -11,7 +11,7 @@ import numpy as np
 from simtjit.execution.launch import GRID_FACTS
 from simtjit.ir.builder import Builder
 from simtjit.ir.nodes import Apply, Value, constant
-from simtjit.ir.operation import Scope
+from simtjit.ir.operation import Effect, Scope
 from simtjit.ir.ranges import Range
 from simtjit.ir.signatures import WIDE, Signature
 from simtjit.ops.registry import Lanes, Op, Operator, Visibility, Warp, register
@@ -268,6 +268,19 @@ class FirstThreadIdx(Operator):
 
     def needs_threads(self, node: Apply) -> bool:
         return True
+
+
+@register("thread_count")
+class ThreadCount(Operator):
+    """Say how many threads the next `Threads` starts, if that `is_counted`: from 1 to all of its shape."""
+
+    signature, effect, chip_cycles = Signature((INT64,)), Effect.ACTS, 0
+
+    def lower(self, emit: Emitter, node: Apply, count: Reg) -> None:
+        emit.thread_count().set(count)
+
+    def reference(self, warp: Warp, node: Apply, count: Lanes) -> None:
+        warp.thread_count = int(count[0])
 
 
 class LaneMask(LaneQuery):

@@ -19,7 +19,7 @@ from simtjit.ir.usage import data_sources, needed_values, reachable
 from simtjit.ops.arithmetic import Multiply
 from simtjit.ops.compare import Ordering
 from simtjit.ops.convert import Convert
-from simtjit.ops.division import FlooredDivision
+from simtjit.ops.division import Division
 from simtjit.passes.expand import Expander
 from simtjit.passes.launch_ranges import LaunchRanges, interval_of
 from simtjit.passes.padding import can_pad, pitch_for
@@ -66,7 +66,7 @@ class Classifier:
             if each.dtype.bits >= 32
         }
         factors = {node.result: node.operands for node in self._nodes if node.result and node.is_a(Convert, Multiply)}
-        divisors = reachable((node.operands[1] for node in self._nodes if node.is_a(FlooredDivision)), factors)
+        divisors = reachable((node.operands[1] for node in self._nodes if node.is_a(Division)), factors)
         self._divisors = [at for at, each in self._integers.items() if each in divisors]
         self._claims_in = functools.lru_cache(maxsize=256)(self._analysed)
         self.may_pad = may_pad
@@ -135,7 +135,7 @@ class Classifier:
         usual = Assumptions(small=tuple(self._integers))
         expander = Expander(usual.assumed(self._program), usual, {})
         ranges = Ranges(expander.run())
-        divided = (each for node in self._nodes if node.is_a(FlooredDivision) for each in node.operands)
+        divided = (each for node in self._nodes if node.is_a(Division) for each in node.operands)
         signed, doubts = reachable(divided, self._sources), {}
         for number, node in enumerate(self._nodes):
             result = node.result
@@ -171,7 +171,7 @@ def _steering_values(program: Program) -> Iterable[Value]:
         elif isinstance(node, Apply) and node.operands:
             if node.element:
                 yield node.operands[0]
-            elif node.op.is_check or (node.is_a(FlooredDivision, Ordering) and node.operands[0].dtype.integer):
+            elif node.op.is_check or (node.is_a(Division, Ordering) and node.operands[0].dtype.integer):
                 yield from node.operands
 
 

@@ -15,7 +15,7 @@ from simtjit.ops.bits import Shift
 from simtjit.ops.checks import RequireBelow
 from simtjit.ops.compare import Ordering
 from simtjit.ops.convert import Convert
-from simtjit.ops.division import FlooredDivision
+from simtjit.ops.division import Division
 from simtjit.ops.ramps import RampOp
 from simtjit.ops.warp import ReadLane
 from simtjit.passes.ranges import Ranges
@@ -87,7 +87,7 @@ class _Narrower(Rewriter):
         return wide
 
     def apply(self, node: Apply, operands: Sequence[Value]) -> Value | None:
-        if not any(map(self._is_varying, node.operands)) and not node.is_a(FlooredDivision):
+        if not any(map(self._is_varying, node.operands)) and not node.is_a(Division):
             return super().apply(node, operands)
         if self._takes_index(node):
             return super().apply(node, [self._index(node, operands[0]), *operands[1:]])
@@ -132,7 +132,7 @@ class _Narrower(Rewriter):
         if not node.op.ignores_width:
             return None
         # Unsigned division needs no correction to round down.
-        choices = (UINT32, INT32) if node.is_a(FlooredDivision) else INTEGERS_32
+        choices = (UINT32, INT32) if node.is_a(Division) else INTEGERS_32
         return _holder(self.ranges.of[node.result], *self.ranges.at[node], choices=choices)
 
     def _takes_index(self, node: Apply) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 from simtjit.ir.nodes import Apply, If, Loop, Program, Region, Target, Threads, Value, constant, known_integer
 from simtjit.ir.ranges import EITHER, TRUE, Range
@@ -11,7 +12,7 @@ from simtjit.ops.bits import And
 from simtjit.ops.checks import Check
 from simtjit.ops.compare import Select
 from simtjit.ops.convert import Convert
-from simtjit.ops.division import FloorDivide, Modulo
+from simtjit.ops.division import FloorDivide, Modulo, TruncatedDivision
 from simtjit.passes.ranges import Ranges
 from simtjit.passes.rewriter import Rewriter
 from simtjit.support.dtypes import BOOL, DType
@@ -83,6 +84,9 @@ class _Simplifier(Rewriter):
             return self._simpler_conversion(node, operands[0])
         if len(operands) != 2 or not node.dtype.integer:
             return None
+        if isinstance(node.op, TruncatedDivision) and all(each.low >= 0 for each in ranges):
+            floored = replace(node, op=OPS[node.op.floored])
+            return self._simpler(floored, operands, ranges) or self._once(floored, operands)
         (left, right), span = operands, ranges[0]
         if node.op.commutes and known_integer(left) is not None:
             left, right, span = right, left, ranges[1]

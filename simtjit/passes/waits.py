@@ -80,6 +80,7 @@ def _awaited_reads(loop: Loop) -> list[Apply]:
         for node, memory in reads.items()
         if node.result in deciding
         and memory.space not in (Space.LOCAL, Space.TABLE)
+        and not memory.root.is_steady
         # A `for` loop that reads at its own index is searching, not waiting.
         and not (loop.counted and loop.values[0] in reachable(node.operands[:1], data))
     ]

@@ -68,7 +68,8 @@ class _Scheduler:
             return digest(part for _, (block, _) in sorted(self.parked.items()) for part in block.state(needed))
 
         def memory() -> bytes:
-            return digest(exact.raw(elements) for elements, _ in self.device.memories.values())
+            own = (each for memory, (each, _) in self.device.memories.items() if memory.space is Space.GRID)
+            return digest([*own, *self.launch.contents(self.program, self.program.parameters.arrays)])
 
         judge = Judge(lambda: not self._sweep() and bool(self.parked), blocks, memory)
         while (progressed := self._sweep()) or self.parked:

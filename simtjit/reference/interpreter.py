@@ -91,6 +91,7 @@ class BlockRun:
     def run_threads(self, threads: Threads, values: dict[Value, Lanes]) -> Iterator[Apply]:
         self.shape = threads.shape or self.grid.block
         count = math.prod(threads.shape) if threads.shape else self.grid.threads_in(self.number)
+        count = self.warps[0].thread_count if threads.is_counted else count
         numbers = [number for number in self.device.launch.warp_order() if number * WARP_SIZE < count]
         warps = [WarpRun(self, each, dict(values), each * WARP_SIZE + np.arange(WARP_SIZE) < count) for each in numbers]
         self.warps += warps
@@ -144,6 +145,7 @@ class WarpRun:
     def __init__(self, block: BlockRun, number: int, values: dict[Value, Lanes], lanes: Mask) -> None:
         self.block, self.number, self.values = block, number, values
         self.active = self.alive = lanes
+        self.thread_count = 0
         self.defined_in: dict[Value, Mask] = {}
         self.private: dict[Memory, Elements] = {}
         self.arrivals: dict[Target, list[tuple[Mask, list[Lanes]]]] = {}

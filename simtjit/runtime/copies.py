@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from simtjit.execution.launch import Launch, Outcome
 from simtjit.ir.nodes import Program
-from simtjit.passes.classifier import Classifier
+from simtjit.passes.classifier import Classifier, Guard
 from simtjit.passes.versions import Assumptions
 from simtjit.support.compiling import compile_lock, imported
 
@@ -26,7 +26,7 @@ WORK_WORTH_A_COPY = 1 << 28
 WORK_WORTH_AN_EXACT_COPY = 1 << 32
 MAX_ACCOUNTS = 256
 
-PlanMaker = Callable[[Sequence[tuple[int, Any]]], "Plan | None"]
+PlanMaker = Callable[[Sequence[tuple[int, Any]], list[Guard]], "Plan | None"]
 
 
 class Copies:
@@ -92,14 +92,19 @@ class Copies:
         return total >= price
 
     def _plan(
-        self, chosen: Assumptions | None, launch: Launch, work: float, arguments: Sequence[tuple[int, Any]]
+        self,
+        chosen: Assumptions | None,
+        launch: Launch,
+        work: float,
+        arguments: Sequence[tuple[int, Any]],
+        more: list[Guard],
     ) -> Plan | None:
         def credit(repeat: Launch, done: float) -> bool:
             return self._earns(chosen, *self._classified(repeat), done)
 
         guards = [] if chosen is None else self._classifier.guards(chosen, launch.grid, launch.words)
         plan_for = imported("simtjit.backend.executor.launch_cache").plan_for
-        plan = None if guards is None else plan_for(self._copy(chosen), launch, arguments, guards, credit, work)
+        plan = None if guards is None else plan_for(self._copy(chosen), launch, arguments, guards + more, credit, work)
         if plan is not None and chosen is not None and chosen.is_padded:
             attempt = plan.run
             plan.run = lambda given: None if attempt(given) is None else False  # a fault goes back to `run`

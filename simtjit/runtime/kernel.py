@@ -6,8 +6,9 @@ import functools
 from collections.abc import Callable, Hashable
 from typing import Any, ClassVar
 
-from simtjit.execution.launch import Launch, Outcome
+from simtjit.execution.launch import Grid, Launch, Outcome
 from simtjit.frontend.source import Decorated, Role, Source, Translation
+from simtjit.passes.classifier import Guard
 from simtjit.runtime.annotated import annotated_argument
 from simtjit.runtime.arguments import Argument, argument_for
 from simtjit.runtime.geometry import grid_of
@@ -131,24 +132,22 @@ class Kernel(Decorated):
     def _launch(self, sizes: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Shortcut | None:
         if not self._overloads:
             self._check_definition()
-        token, (sizes, choice) = settings_token(), self._variants.split(self._source.name, sizes)
-        grid, arguments = grid_of(self._source, sizes), self._arguments(args, kwargs, choice)
+        token, (grid, choice) = settings_token(), self._geometry(sizes)
+        arguments = self._arguments(args, kwargs, choice)
         overload = self._specialise(arguments, choice)
-        for name, argument in zip(self._names, arguments, strict=True):
-            if not argument.writable and name in overload.written:
-                store = overload.written[name]
-                problem = f"`{name}` is read-only, but line {store.lineno} writes to it: {store.text.strip()}"
-                raise Refusal(InvalidType, problem, f"pass a writable copy, such as `np.array({name})`")
+        launch = Launch(grid, _words_of(arguments), *map(setting, ("cores", "workers", "timeout", "schedule_seed")))
+        launch = self._completed(launch, overload, arguments)
         if not grid.threads:
             return None
-        launch = Launch(grid, _words_of(arguments), *map(setting, ("cores", "workers", "timeout", "schedule_seed")))
         if overload.syncs_grid and grid.block_count > launch.cores:
             problem = f"a grid barrier needs all {grid.block_count} blocks at once, but there are {launch.cores} cores"
             raise Refusal(RuntimeFailure, problem, "launch fewer blocks, or raise the `cores` option")
         if launch.window > MAX_BLOCKS_UNDER_WAY and (overload.may_wait or launch.seed is not None):
             problem = f"{launch.window} blocks would be under way at once, and the limit is {MAX_BLOCKS_UNDER_WAY}"
             raise Refusal(RuntimeFailure, problem, "lower the `cores` option")
-        is_oversized = self._source.role is Role.OUTER and grid.block_count > launch.cores
+        is_oversized = (
+            self._source.role is Role.OUTER and self._source.needs_a_core_each and grid.block_count > launch.cores
+        )
         if is_oversized:
             warn_of_oversized_launch(caller_position() or self.position, grid.block_count, launch.cores)
         tools = Tools.for_launch(overload.has_breakpoint)
@@ -168,19 +167,37 @@ class Kernel(Decorated):
             problem = f"there is not enough memory for {launch.window} blocks under way at once"
             raise Refusal(RuntimeFailure, problem, "lower the `cores` option") from None
         self._report(outcome, "compiled")
-        if make_plan is None or overload.has_breakpoint or is_oversized or choice != NO_CHOICE:
+        guards = self._guards(launch, overload, arguments, choice)
+        if make_plan is None or guards is None or overload.has_breakpoint or is_oversized:
             return None
         numbered, defaults = list(enumerate(args)), list[Any]()
         if len(args) < len(arguments):
             omitted = [name for name in self._names[len(args) :] if name not in kwargs]
             defaults += (self.signature.parameters[name].default for name in omitted)
             numbered += zip(map(self._names.index, (*kwargs, *omitted)), (*kwargs.values(), *defaults), strict=True)
-        plan = make_plan(numbered)
+        plan = make_plan(numbered, guards)
         if plan is None:
             return None
         return Shortcut(token, overload.translation.is_unchanged, plan, tuple(kwargs), tuple(defaults))
 
-    def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any], choice: Choice) -> list[Argument]:
+    def _geometry(self, sizes: tuple[Any, ...]) -> tuple[Grid, Choice]:
+        sizes, choice = self._variants.split(self._source.name, sizes)
+        return grid_of(self._source, sizes), choice
+
+    def _completed(self, launch: Launch, overload: Overload, arguments: list[Argument]) -> Launch:
+        """Check, and add, what depends on the translation."""
+        for name, argument in zip(self._names, arguments, strict=True):
+            if not argument.writable:
+                overload.refuse_writes_to(name)
+        return launch
+
+    def _guards(
+        self, launch: Launch, overload: Overload, arguments: list[Argument], choice: Choice
+    ) -> list[Guard] | None:
+        """Return what the native launch must test besides the arguments' types; None if it cannot serve."""
+        return [] if choice == NO_CHOICE else None
+
+    def _bound(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         if kwargs or len(args) != len(self._names) or not self._all_positional:
             try:
                 bound = self.signature.bind(*args, **kwargs)
@@ -189,8 +206,11 @@ class Kernel(Decorated):
                 raise Refusal(InvalidType, f"in this launch of `{self.name}`: {error}", advice) from None
             bound.apply_defaults()
             args = tuple(bound.arguments.values())
+        return args
+
+    def _arguments(self, args: tuple[Any, ...], kwargs: dict[str, Any], choice: Choice) -> list[Argument]:
         source, dtypes, arguments = self._source, dict(choice.dtypes), []
-        for name, given in zip(self._names, args, strict=True):
+        for name, given in zip(self._names, self._bound(args, kwargs), strict=True):
             if (wanted := source.declared_type(name)) is not None:
                 arguments.append(annotated_argument(wanted, name, given, dtypes.get(name)))
             else:

@@ -17,6 +17,8 @@ from simtjit.passes.turns import add_turns
 from simtjit.passes.waits import add_waits
 from simtjit.runtime.copies import Copies
 from simtjit.support.compiling import imported
+from simtjit.support.errors import Refusal
+from simtjit.support.vendor_errors import InvalidType
 
 
 class Overload:
@@ -31,6 +33,11 @@ class Overload:
         self.instrumented: dict[Hashable, Any] = {}  # for `simtjit.runtime.tools`
         self._orderable = functools.cache(orderable_branches)
         self._copies: dict[tuple[Collection[str], frozenset[If] | None], Copies] = {}
+
+    def refuse_writes_to(self, name: str) -> None:
+        if (store := self.written.get(name)) is not None:
+            problem = f"`{name}` is read-only, but line {store.lineno} writes to it: {store.text.strip()}"
+            raise Refusal(InvalidType, problem, f"pass a writable copy, such as `np.array({name})`")
 
     def _ordered(self, disabled: Collection[str], seed: int | None) -> tuple[Program, frozenset[If] | None]:
         """Return the program that fixes the order of the warps, and its branches that run their `else` side first."""

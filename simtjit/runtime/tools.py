@@ -83,7 +83,7 @@ class Instrumented:
         else:
             outcome, _ = self._form.copies(_LEFT_OUT | setting("disable"), launch.seed).run(observed)
         if tools.report is not None:
-            tools.report.add_launch(findings_of(original, launch, shadow.occurrences(), outcome.late_barriers))
+            tools.report.add_launch(findings_of(self._translation, launch, shadow.occurrences(), outcome.late_barriers))
         conclude(outcome, engine)
         if tools.profile is not None:
             tools.profile.add_launch(tallies.profile())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from simtjit.support.dtypes import BOOL, FP32, INT64, DType
 from simtjit.support.errors import CompileError, Position, Refusal
@@ -33,6 +34,19 @@ class Construct(enum.Enum):
     def refusal(self, culprit: str = "") -> Refusal:
         category, message, advice = self.value
         return Refusal(category, message.format(culprit), advice)
+
+
+class Wording(NamedTuple):
+    """How reports spell a language's own things."""
+
+    comment: str = "#"
+    barrier: str = "syncthreads()"
+    fence: str = "threadfence()"
+    scalar_code: str = "the outer kernel"
+    buffer: str = "Tile"
+    pipe_flag: str = (  # between the pipes {0} and {1}
+        "`pl.system.sync_src(set_pipe=pl.PipeType.{0}, wait_pipe=pl.PipeType.{1}, event_id=0)` and `sync_dst` alike"
+    )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

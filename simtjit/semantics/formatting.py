@@ -36,6 +36,8 @@ class Placeholder(NamedTuple):
             width = {"hh": 8, "h": 16, "": max(32, 8 * value.itemsize)}.get(length, 64)
             sign = 1 << (width - 1) if kind in "di" else 0
             number = (int(number) + sign) % (1 << width) - sign
+        if kind == "p":
+            return f"%{flags}s" % (hex(int(number) % (1 << 64)) if number else "(nil)")
         if kind == "c":
             number = int(number) % 256
         elif not math.isfinite(number):
@@ -96,7 +98,7 @@ def printf(context: TypingContext, fmt: Any, *args: Any) -> None:
         at, (flags, _, kind) = match.end(), match.groups()
         if kind == "%":
             text.add("%")
-        elif not kind or kind not in "diuxXocfFeEgGs":
+        elif not kind or kind not in "diuxXocfFeEgGsp":
             raise Refusal(InvalidArgument, f"`{match.group()}` is not a conversion that simtjit prints")
         elif not pending:
             raise Refusal(InvalidArgument, f"no argument is left for `{match.group()}`")

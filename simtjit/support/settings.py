@@ -55,6 +55,10 @@ def _is_place(value: Any) -> bool:
     return _is_integer(value) and int(value) >= 0
 
 
+def _is_slack(value: Any) -> bool:
+    return _is_place(value) and int(value) <= 4096
+
+
 def _parse_switch(text: str) -> bool:
     return ("0", "1", "false", "true", "no", "yes", "off", "on").index(text.lower()) % 2 == 1
 
@@ -103,6 +107,10 @@ OPTIONS = {
     "cores": Option("a positive integer", lambda: 56, _is_count, int, int),
     "cache_dir": Option("a path, or None", lambda: None, _is_folder, str, _absolute),
     "cache_size": Option("a number of MiB that is not negative", lambda: 512, _is_size, float, float),
+    "clang": Option(
+        "a command or a path, or None", lambda: None, _is_folder, str, lambda path: path and os.fsdecode(path)
+    ),
+    "allocation_slack": Option("a number of bytes from 0 to 4096", lambda: 0, _is_slack, int, int),
     "sanitize": _switch(default=False),
     "progress": _switch(default=True),
     "debug_block": Option("an integer that is not negative", lambda: 0, _is_place, int, int),

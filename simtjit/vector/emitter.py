@@ -40,6 +40,9 @@ class Emitter(Protocol):
     def thread_indices(self, axis: int) -> Pointer:
         """Return the address of each lane's position along one axis of the block, as UINT32."""
 
+    def thread_count(self) -> Cell:
+        """Return the INT64 cell from which a `Threads` that `is_counted` takes its size."""
+
     def fault(self, node: Apply, lanes: Reg, *details: Reg) -> None:
         """End the block if `lanes` is not 0, reporting its lowest lane and that lane's `details`."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -77,6 +78,10 @@ class BlockFunction:
         for memory in own:
             if memory.space is Space.SHARED:
                 fill_with_poison(code, self.addresses[memory], memory.count)
+
+    @functools.cached_property
+    def thread_count_place(self) -> int:
+        return self.frame.reserve(INT64.size)
 
     def _read_geometry(self) -> dict[str, Reg]:
         facts = {name: (self.launch + place).load() for name, place in abi.GEOMETRY.items()}

@@ -122,6 +122,9 @@ class ControlFlow:
         length = self.function.lengths.get(root)
         return None if length is None or ratio > 1 else length >> int(math.log2(1 / ratio))
 
+    def thread_count(self) -> Cell:
+        return Cell(self.function.frame.at(self.function.thread_count_place, INT64))
+
     def private_sum(self, memory: Memory) -> Pointer | None:
         return self.function.private_sums.get(memory)
 

@@ -39,6 +39,8 @@ class ScalarCode(ControlFlow):
         self.function.park()
 
     def _thread_count(self, node: Threads) -> Reg:
+        if node.is_counted:
+            return self.thread_count().get()
         if node.shape and not node.is_ragged:
             return self.code.constant(node.lanes, INT64)
         facts = self.function.geometry

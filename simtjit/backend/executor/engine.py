@@ -139,8 +139,7 @@ class Run:
         return bool(self.compiled.entry(self.record.address, worker.address, budget))
 
     def _memory_state(self) -> bytes:
-        spans = self.launch.spans(self.compiled.program)
-        return digest([self.record.words, *(spans[memory][0] for memory in self.compiled.written)])
+        return digest([self.record.words, *self.launch.contents(self.compiled.program, self.compiled.written)])
 
     def _supervise(self) -> float:
         """Show progress, and cancel the launch if it is late. Return how long to wait before doing so again."""

@@ -14,6 +14,7 @@ from simtjit.semantics.values import Scalar, dtype_of
 from simtjit.support.dtypes import BOOL, INT32, DType
 
 NAMES: dict[str, Any] = {}
+PARAMETER_DTYPES: dict[str, tuple[DType | None, ...]] = {}  # of each function's first few; None if it is overloaded
 
 Call = Callable[..., Any]
 
@@ -34,6 +35,7 @@ def declare(name: str, parameters: str, doc: str, call: Call, *dtypes: DType | N
         ]
         return call(context, *typed, *items[len(typed) :])
 
+    PARAMETER_DTYPES[name] = dtypes
     pointers = frozenset(word[1:] for word, _, _ in words if word.startswith("*"))
     NAMES[name] = Intrinsic(name, converted, inspect.Signature(listed), doc, Visibility.RELAXED, pointers)
 

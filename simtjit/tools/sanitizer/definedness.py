@@ -10,9 +10,10 @@ from simtjit.ir.operation import Access, Effect
 from simtjit.ir.usage import data_sources, reachable
 from simtjit.ops.bits import And, Or
 from simtjit.ops.compare import Select
-from simtjit.support.dtypes import BOOL, INT64, UINT32
+from simtjit.ops.observation import Unset
+from simtjit.support.dtypes import BOOL, INT64, UINT32, WARP_SIZE
 from simtjit.tools.sanitizer.events import Events, Probe
-from simtjit.tools.sanitizer.layout import TAG_PROBE_SHIFT, TAG_THREAD_SHIFT, Event
+from simtjit.tools.sanitizer.layout import SCALAR_UNIT, TAG_PROBE_SHIFT, TAG_THREAD_SHIFT, UNWRITTEN, Event
 
 DEFINED = constant(0, INT64)
 _MATTERING_CHECKS = {"out-of-bounds": "an index", "assertion": "a branch"}
@@ -25,7 +26,7 @@ def instrument(program: Program) -> tuple[Program, list[Probe]]:
 
 def _is_origin(node: Apply) -> bool:
     if node.element is None:
-        return node.op.is_shuffle
+        return node.op.is_shuffle or node.is_a(Unset)
     memory = node.element.memory
     return memory.space in (Space.SHARED, Space.LOCAL) and not memory.root.is_hidden
 
@@ -87,7 +88,8 @@ class _Tracker(Events):
     def _unless_poison(self, node: Apply, tag: Value, element: Value = DEFINED) -> Value:
         """Where a tag is poison, so is the value, and it arises here."""
         builder, number = self.builder, self.new_probe(self.probe(Event.UNDEFINED, node))
-        thread = builder.convert(builder.apply("linear_thread_idx", UINT32), INT64)
+        scalar_unit = constant(SCALAR_UNIT * WARP_SIZE, INT64)
+        thread = builder.convert(builder.apply("linear_thread_idx", UINT32), INT64) if self.enclosing else scalar_unit
         place = builder.binary("add", builder.binary("shift_left", thread, TAG_THREAD_SHIFT), element)
         return builder.select(
             builder.compare("lt", tag, 0), builder.binary("add", place, number << TAG_PROBE_SHIFT), tag
@@ -95,6 +97,8 @@ class _Tracker(Events):
 
     def _derived(self, node: Apply, operands: Sequence[Value]) -> Value:
         builder, tags = self.builder, [self.tag(each) for each in node.operands]
+        if node.is_a(Unset):
+            return self._unless_poison(node, constant(UNWRITTEN, INT64))
         if node.op.is_shuffle:
             moved = self._unless_poison(node, builder.apply(node.op, INT64, tags[0], *operands[1:]))
             return self._merged([moved, *tags[1:]])

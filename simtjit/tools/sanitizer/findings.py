@@ -11,7 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from simtjit.execution.launch import Launch
-from simtjit.ir.nodes import Memory, Program, Space
+from simtjit.frontend.source import Translation
+from simtjit.ir.nodes import Memory, Space
+from simtjit.ops.observation import Unset
+from simtjit.semantics.dialects import Wording
 from simtjit.support.dtypes import WARP_SIZE
 from simtjit.support.errors import Position, help_note
 from simtjit.tools.sanitizer.events import Probe
@@ -22,7 +25,7 @@ SEVERITIES = {
     **dict.fromkeys(("barrier-after-exit", "index-outside-axis", "shuffle-control-range"), "warning"),
     **dict.fromkeys(("same-value-race", "warp-synchronous"), "note"),
 }
-_IGNORE = re.compile(r"#\s*simtjit:\s*ignore\[([^\]]*)\]")
+_IGNORE = r"\s*simtjit:\s*ignore\[([^\]]*)\]"
 Index = int | tuple[int, ...] | None
 
 
@@ -87,9 +90,9 @@ class _Thread(NamedTuple):
     def number(self) -> int:
         return 0 if self.warp == SCALAR_UNIT else self.warp * WARP_SIZE + self.lane
 
-    def __str__(self) -> str:
+    def describe(self, wording: Wording) -> str:
         who = (
-            "the outer kernel"
+            wording.scalar_code
             if self.warp == SCALAR_UNIT
             else f"thread {self.number} (warp {self.warp}, lane {self.lane})"
         )
@@ -97,17 +100,18 @@ class _Thread(NamedTuple):
 
 
 def findings_of(
-    program: Program, launch: Launch, occurrences: Sequence[Occurrence], late_barriers: Sequence[Position]
+    translation: Translation, launch: Launch, occurrences: Sequence[Occurrence], late_barriers: Sequence[Position]
 ) -> Iterator[Finding]:
+    program, comment = translation.program, translation.wording.comment
     # A read that races with the write that it was meant to see is one bug, not two.
     racing = {id(probe) for each in occurrences if each.kind is Hazard.RACE for probe in (each.probe, each.other)}
     for each in occurrences:
-        finding = _Describer(program, launch, each).finding()
+        finding = _Describer(translation, launch, each).finding()
         is_implied = each.kind is Hazard.UNDEFINED and id(each.probe) in racing
-        if not is_implied and not _is_ignored(finding.kind, each.probe.position, each.other.position):
+        if not is_implied and not _is_ignored(comment, finding.kind, each.probe.position, each.other.position):
             yield finding
     for barrier in late_barriers:
-        if not _is_ignored("barrier-after-exit", barrier):
+        if not _is_ignored(comment, "barrier-after-exit", barrier):
             yield Finding(
                 *("barrier-after-exit", program.name, "some threads of the block returned before this barrier"),
                 *(barrier.filename, barrier.lineno),
@@ -116,16 +120,23 @@ def findings_of(
             )
 
 
-def _is_ignored(kind: str, *positions: Position | None) -> bool:
+def _is_ignored(comment: str, kind: str, *positions: Position | None) -> bool:
     """The comment may also stand on a call that leads to either line."""
-    named = (match[1].split(",") for each in positions if each for match in _IGNORE.finditer(each.text))
+    named = (match[1].split(",") for each in positions if each for match in re.finditer(comment + _IGNORE, each.text))
     callers = [each.caller for each in positions if each and each.caller]
-    return any(kind in map(str.strip, kinds) for kinds in named) or (bool(callers) and _is_ignored(kind, *callers))
+    return any(kind in map(str.strip, kinds) for kinds in named) or (
+        bool(callers) and _is_ignored(comment, kind, *callers)
+    )
 
 
 class _Describer:
-    def __init__(self, program: Program, launch: Launch, occurrence: Occurrence) -> None:
-        self.program, self.launch, self.found = program, launch, occurrence
+    def __init__(self, translation: Translation, launch: Launch, occurrence: Occurrence) -> None:
+        self.program, self.wording, self.launch, self.found = (
+            translation.program,
+            translation.wording,
+            launch,
+            occurrence,
+        )
         self.probe, self.other = occurrence.probe, occurrence.other
         self.thread, self.other_thread = _Thread.at(occurrence.place), _Thread.at(occurrence.other_place)
         self.array, self.index = self._element()
@@ -146,9 +157,17 @@ class _Describer:
     def _line(self, probe: Probe, thread: _Thread) -> str:
         verbs = {Event.LOAD: "read", Event.STORE: "write", Event.ATOMIC: "atomic"}
         verb = verbs.get(probe.action) or (
-            "read" if probe.memory else "shuffle" if probe.node and probe.node.op.is_shuffle else "use"
+            "read"
+            if probe.memory or _variable(probe)
+            else "shuffle"
+            if probe.node and probe.node.op.is_shuffle
+            else "use"
         )
-        who = f"block {thread.block}, pipe {probe.pipes[0]}" if self.found.kind is Hazard.PIPES else str(thread)
+        who = (
+            f"block {thread.block}, pipe {probe.pipes[0]}"
+            if self.found.kind is Hazard.PIPES
+            else thread.describe(self.wording)
+        )
         position = probe.position
         where = "line " if position.filename == self.probe.position.filename else f"{position.filename}:"
         called = f" (called from line {position.caller.lineno})" if position.caller else ""
@@ -157,7 +176,12 @@ class _Describer:
     def _element(self) -> tuple[str | None, Index]:
         memory, element = self.probe.memory, self.found.element
         if memory is None:
-            return (self.probe.suspicion.array, element) if self.probe.suspicion else (None, None)
+            return (self.probe.suspicion.array, element) if self.probe.suspicion else (_variable(self.probe), None)
+        if memory.root.is_scattered:
+            first = self.program.parameters.passed(memory.root, self.launch.words).address
+            address = first + element * memory.dtype.size
+            piece = max(each for each in self.launch.pieces if each.address <= address)
+            return piece.name, (address - piece.address) // memory.dtype.size
         tile = self.probe.tile
         if tile is not None:
             # The outer kernel's name is the one that a flag would be written beside.
@@ -173,17 +197,19 @@ class _Describer:
     @property
     def _named(self) -> str:
         assert self.probe.memory is not None
-        space = "Tile" if self.probe.memory.root.tiles else self.probe.memory.space.value
+        space = self.wording.buffer if self.probe.memory.root.tiles else self.probe.memory.space.value
         return f"{space} `{self.array}[{', '.join(map(str, np.ravel(np.array(self.index))))}]`"
 
     def _race(self) -> tuple[str, str, str]:
         if self.thread.block != self.other_thread.block:
-            advice = "use atomics; or publish with `threadfence()` and an atomic flag; or split the launch in two"
+            advice = (
+                f"use atomics; or publish with `{self.wording.fence}` and an atomic flag; or split the launch in two"
+            )
             return "race", f"two blocks access {self._named} with nothing to order them", advice
         if self.thread.warp == self.other_thread.warp:
             advice = "let one lane store, give each its own element, or use an atomic"
             return "race", f"lanes of one store write different values to {self._named}", advice
-        advice = "call `syncthreads()` between these lines, where every thread of the block reaches it"
+        advice = f"call `{self.wording.barrier}` between these lines, where every thread of the block reaches it"
         if self.probe is self.other:
             advice = "give each thread its own element, or use an atomic"
         return "race", f"two warps access {self._named} with no barrier between them", advice
@@ -192,11 +218,15 @@ class _Describer:
         return "same-value-race", f"unordered stores write the same bits to {self._named}", "one writer is enough"
 
     def _warp_synchronous(self) -> tuple[str, str, str]:
-        advice = "it holds while the warp stays in lock-step; a shuffle or `syncthreads()` does not rely on that"
+        advice = (
+            f"it holds while the warp stays in lock-step; a shuffle or `{self.wording.barrier}` does not rely on that"
+        )
         return "warp-synchronous", f"lanes of one warp access {self._named} with no barrier between them", advice
 
     def _undefined(self) -> tuple[str, str, str]:
         reached = "global memory" if self.other.event is Event.COPY else self.other.reached
+        if _variable(self.probe):
+            return "uninitialized-read", f"nothing set `{self.array}`, and its value reaches {reached}", "initialise it"
         if self.probe.memory is None:
             advice = "discard what comes from lanes that are not running, or keep the whole warp active"
             return "undefined-shuffle", f"a value shuffled from an inactive lane reaches {reached}", advice
@@ -205,8 +235,7 @@ class _Describer:
 
     def _pipes(self) -> tuple[str, str, str]:
         first, second = self.other.pipes[0], self.probe.pipes[0]
-        pair = f"set_pipe=pl.PipeType.{first}, wait_pipe=pl.PipeType.{second}, event_id=0"
-        advice = f"call `pl.system.sync_src({pair})` and `sync_dst` alike between them, or use mutex ids"
+        advice = f"call {self.wording.pipe_flag.format(first, second)} between them, or use mutex ids"
         return "missing-pipe-sync", f"pipes {first} and {second} access {self._named} with no flag between them", advice
 
     def _suspect(self) -> tuple[str, str, str]:
@@ -217,6 +246,10 @@ class _Describer:
             return suspicion, message, "keep it from 0 to 31, such as with `% 32`"
         message = f"index {self.index} is outside axis {axis} of `{self.array}`, though inside its memory"
         return suspicion, message, "guard the access, or give the view its true shape"
+
+
+def _variable(probe: Probe) -> str | None:
+    return probe.node.attrs.variable if probe.node and probe.node.is_a(Unset) else None
 
 
 def _in_tile(memory: Memory, element: int, name: str, shape: tuple[int, ...]) -> tuple[str, Index]:

@@ -39,7 +39,18 @@ def record_pair(state: Words, kind: int, access: int, earlier: int, element: int
 
 
 def first_cell(probe: Words, slot: Words, element: int) -> int:
-    return ((element * probe[at.SIZE] + probe[at.ORIGIN]) >> probe[at.SHIFT]) + slot[at.SLOT] * probe[at.CELLS]
+    byte = element * probe[at.SIZE] + probe[at.ORIGIN]
+    if probe[at.PIECES]:
+        byte = _without_gaps(probe, byte)
+    return (byte >> probe[at.SHIFT]) + slot[at.SLOT] * probe[at.CELLS]
+
+
+def _without_gaps(probe: Words, byte: int) -> int:
+    low, count = 0, probe[at.PIECE_COUNT]
+    while count > 1:
+        low += count >> 1 if row(probe[at.PIECES], low + (count >> 1), 2)[0] <= byte else 0
+        count -= count >> 1
+    return byte - row(probe[at.PIECES], low, 2)[0] + row(probe[at.PIECES], low, 2)[1]
 
 
 def cells_in_element(probe: Words) -> int:

@@ -30,10 +30,29 @@ class _Region:
     size: int
     origins: dict[Memory, int]
     is_shared: bool = False
-    probes: list[Probe] = field(default_factory=list)
+    pieces: list[tuple[int, int]] = field(default_factory=list)  # each one's address, and its byte in the region
 
 
 def _regions(program: Program, launch: Launch, probes: list[Probe]) -> Iterator[_Region]:
+    yield from [_of_pieces(program, launch)] if launch.pieces else _of_arguments(program, launch)
+    for root in dict.fromkeys(
+        probe.memory.root for probe in probes if probe.memory and probe.memory.space is Space.SHARED
+    ):
+        yield _Region(root.count * root.dtype.size, {root: 0}, is_shared=True)
+
+
+def _of_pieces(program: Program, launch: Launch) -> _Region:
+    """An address may lead into any argument. Here the origins are addresses, and the observer closes the gaps."""
+    origins = {each: program.parameters.passed(each, launch.words).address for each in program.parameters.arrays}
+    region = _Region(0, origins)
+    for address, size, _ in launch.pieces:
+        start = region.size + -region.size % 8 + address % 8
+        region.pieces.append((address, start))
+        region.size = start + size
+    return region
+
+
+def _of_arguments(program: Program, launch: Launch) -> Iterator[_Region]:
     spans = sorted(
         ((raw.ctypes.data, raw.size, origin, memory) for memory, (raw, origin) in launch.spans(program).items()),
         key=lambda span: span[0],
@@ -46,10 +65,6 @@ def _regions(program: Program, launch: Launch, probes: list[Probe]) -> Iterator[
         region.size = max(region.size, address + size - start)
         region.origins[memory] = address - start + origin * memory.dtype.size
     yield region
-    for root in dict.fromkeys(
-        probe.memory.root for probe in probes if probe.memory and probe.memory.space is Space.SHARED
-    ):
-        yield _Region(root.count * root.dtype.size, {root: 0}, is_shared=True)
 
 
 def _is_poison(probe: Probe) -> bool:
@@ -115,6 +130,9 @@ class Shadow:
             self._rows[numbers, place] = self._arena.reserve(words, will_fill=is_dense and width == 1)
         self._rows[numbers, at.SHIFT], self._rows[numbers, at.CELLS] = shift, cells * region.is_shared
         self._rows[numbers, at.ORIGIN] = [region.origins[root] for root in map(self._root, numbers) if root]
+        if region.pieces:
+            table = self._arena.table(region.pieces)
+            self._rows[numbers, at.PIECES], self._rows[numbers, at.PIECE_COUNT] = table.ctypes.data, len(table)
 
     def _new_state(self) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
         arena = self._arena
