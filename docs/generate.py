@@ -1,8 +1,9 @@
-"""Writes the reference pages and the editors' stubs from the registry: `python docs/generate.py`."""
+"""Writes the reference pages, the editors' stubs and the C++ prototypes from the registry: `python docs/generate.py`."""
 
 from __future__ import annotations
 
 import inspect
+import runpy
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -117,6 +118,7 @@ def generated_files() -> dict[Path, str]:
     contents = {
         "docs/operations.md": operations_page(),
         "docs/ascend-c-names.md": ascend_page(),
+        "simtjit/cpp/include/simtjit/intrinsics.h": runpy.run_path(str(ROOT / "docs/cpp_header.py"))["header"](NOTICE),
         **{f"{each.__name__.replace('.', '/')}.pyi": stub(public_names(each)) for each in (simt, strict_simt, asc)},
     }
     return {ROOT / name: "\n".join(lines) + "\n" for name, lines in contents.items()}

@@ -14,6 +14,8 @@ from simtjit.support.settings import options
 if TYPE_CHECKING:
     from simtjit import simt
     from simtjit.compat.imports import install
+    from simtjit.cpp.loading import load
+    from simtjit.cpp.structs import tensor_list
     from simtjit.runtime.decorators import kernel
     from simtjit.runtime.kernel import Kernel
     from simtjit.tools.debugger.tracing import trace
@@ -33,11 +35,13 @@ __all__ = [
     "PortabilityWarning",
     "install",
     "kernel",
+    "load",
     "load_profile",
     "options",
     "profile",
     "sanitize",
     "simt",
+    "tensor_list",
     "trace",
 ]
 
@@ -46,6 +50,8 @@ _HOMES = {
     "install": "compat.imports",
     "kernel": "runtime.decorators",
     "Kernel": "runtime.decorators",
+    "load": "cpp.loading",
+    "tensor_list": "cpp.structs",
     "sanitize": "tools.sanitizer.report",
     "trace": "tools.debugger.tracing",
     "profile": "tools.profiler.profiles",

@@ -14,6 +14,7 @@ from simtjit.compat import program
 from simtjit.support.settings import OPTIONS, setting, using_tool_everywhere
 
 FAILED, MISUSED = 1, 2
+CPP_SUFFIXES = (".asc", ".cpp", ".cc", ".cxx", ".cce", ".h", ".hpp")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -21,7 +22,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"simtjit {simtjit.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
 
-    run = commands.add_parser("run", help="run a Python program, with `pypto_pro` resolving to simtjit")
+    run = commands.add_parser(
+        "run", help="run an Ascend C program, or a Python one with `pypto_pro` resolving to simtjit"
+    )
     run.set_defaults(action=_run)
     run.add_argument("--sanitize", action="store_true", help="report races and other hazards; exit with 1 on an error")
     run.add_argument("--json", metavar="PATH", help="write the sanitizer's findings there too; `-` is standard output")
@@ -40,8 +43,27 @@ def _parser() -> argparse.ArgumentParser:
     for command in (run, profile):
         command.set_defaults(refuse=command.error)
         command.add_argument("-m", dest="module", metavar="MODULE", help="run this module, in place of FILE")
-        command.add_argument("file", metavar="FILE", nargs="?", type=_existing, help="a script, folder or zip file")
-        command.add_argument("arguments", metavar="ARG", nargs="*", default=[], help="passed on in `sys.argv`")
+        command.add_argument(
+            "-D",
+            dest="defines",
+            action="append",
+            default=[],
+            metavar="NAME=VALUE",
+            help="define a macro of a C++ program",
+        )
+        command.add_argument(
+            "-I", dest="include_dirs", action="append", default=[], metavar="DIR", help="look for its headers there too"
+        )
+        command.add_argument(
+            "file",
+            metavar="FILE",
+            nargs="?",
+            type=_existing,
+            help="a script, folder or zip file; or a C++ file, which more may follow",
+        )
+        command.add_argument(
+            "arguments", metavar="ARG", nargs="*", default=[], help="the program's own; for C++, they follow `--`"
+        )
 
     compare = commands.add_parser(
         "compare", help="compare two saved profiles in Markdown; exit with 1 if a counter grew"
@@ -99,12 +121,36 @@ def _parse(words: list[str]) -> argparse.Namespace:
     for end, word in enumerate(words if words[:1] in (["run"], ["profile"]) else [], 1):
         if not word.startswith("-") or (word.startswith("-m") and word != "-m") or words[end - 2] == "--":
             given = parser.parse_args(words[:end])
+            if given.file and not given.module and _is_cpp(given.file):
+                return _parse_cpp(parser, words, end - 1)
+            if (given.file or given.module) and (given.defines or given.include_dirs):
+                given.refuse("-D and -I are for C++ programs")
             if given.file or given.module:
                 given.program = program.UserProgram(given.module or given.file, bool(given.module), words[end:])
                 return given
     given = parser.parse_args(words)
     if "refuse" in given:
         given.refuse("give a FILE, or -m MODULE")
+    return given
+
+
+def _is_cpp(path: str) -> bool:
+    return path.lower().endswith(CPP_SUFFIXES) and not os.path.isdir(path)
+
+
+def _parse_cpp(parser: argparse.ArgumentParser, words: list[str], first: int) -> argparse.Namespace:
+    """As with a compiler, options may stand among the files."""
+    from simtjit.cpp.host.program import CppProgram
+
+    end = words.index("--", first) if "--" in words[first:] else len(words)
+    given, rest = parser.parse_known_args(words[:end])
+    for word in (files := [given.file, *given.arguments, *rest]):
+        if not _is_cpp(word):
+            given.refuse(f"{word!r} is no C++ file or option; put the program's own arguments after `--`")
+    defines = {
+        name: value if equals else "1" for name, equals, value in (each.partition("=") for each in given.defines)
+    }
+    given.program = CppProgram(files, defines, given.include_dirs, words[end + 1 :])
     return given
 
 
@@ -203,7 +249,8 @@ def _execute(given: argparse.Namespace) -> int:
     """Run the program to its very end, and return its exit status."""
     for name in OPTIONS:  # a bad variable is the command's error, not the program's
         setting(name)
-    simtjit.install()
+    if isinstance(given.program, program.UserProgram):
+        simtjit.install()
     status = given.program.run()
     if given.owns_process:
         program.finish()

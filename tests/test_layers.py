@@ -12,6 +12,7 @@ LAYERS = """
     backend backend.codegen backend.jit backend.executor
     tools tools.instrument tools.sanitizer tools.profiler tools.debugger runtime
     simt strict_simt library library.pypto language library.ascend_c asc compat
+    cpp.llvm cpp.names cpp.prototypes cpp.texts cpp.toolchain cpp.translation cpp cpp.host
     __init__ demo cli pytest_tools pytest_plugin __main__
 """.split()  # noqa: SIM905
 

@@ -15,9 +15,11 @@ def first_line(function: FunctionType) -> Position:
 
 
 def caller_position() -> Position | None:
-    """Return the innermost line now running that is not simtjit's own."""
+    """Return the innermost line now running that is not simtjit's own. Under the command, there may be none."""
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_globals.get("__name__", "").partition(".")[0] == "simtjit":
+        if frame.f_globals["__name__"] == "simtjit.cli":
+            return None
         frame = frame.f_back
     return frame and _whole_line(frame.f_code, frame.f_lineno)
 

@@ -1,0 +1,1 @@
+"""Ascend C source: clang parses it, and its unoptimised LLVM IR is translated into simtjit's."""
