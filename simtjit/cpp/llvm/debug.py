@@ -118,6 +118,11 @@ class DebugInfo:
         scope = number if "file" in record else record["scope"]
         return Location(self._filename(scope), record.get("line", 0), record.get("column", 0), scope)
 
+    def is_in_loop(self, location: int, loop: int) -> bool:
+        """A loop's record has the start and the end of its statement."""
+        ends = [self.location(each)[:3] for each in self._items(loop)[1:3] if "scope" in self._record(each)]
+        return len(ends) == 2 and ends[0] < self.location(location)[:3] <= ends[1]
+
     def _scopes(self, number: int | None) -> tuple[int, ...]:
         """Return a scope and those around it, innermost first."""
         return () if number is None else (number, *self.scopes(self._record(number).get("scope")))

@@ -10,7 +10,7 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from simtjit.cpp.llvm.module import BasicBlock
+from simtjit.cpp.llvm.module import BasicBlock, Function
 from simtjit.cpp.llvm.syntax import Instruction
 
 _OPENS_LOOP = re.compile(r"(while\.cond|for\.cond|do\.body)\d*")
@@ -43,7 +43,8 @@ class JumpIntoLoop(Exception):
 
 
 class Structure:
-    def __init__(self, blocks: list[BasicBlock]) -> None:
+    def __init__(self, function: Function) -> None:
+        blocks, self._debug = function.blocks, function.module.debug
         self.named = {block.name: block for block in blocks}
         self.blocks = _reachable(blocks, self.named)
         self.order = {block.name: number for number, block in enumerate(self.blocks)}
@@ -73,8 +74,7 @@ class Structure:
             return last
         inner: list[int] = []  # the loops that have started in the tail. An endless one has no block for its end
         for number, block in enumerate(self.blocks[last + 1 :], last + 1):
-            is_users = "." not in block.name and not block.name.startswith("cleanup")  # a label, or `return`
-            if is_users or self._sources[number][0] < head:
+            if self._sources[number][0] < head or self._is_past(block, self.blocks[last].end):
                 return number - 1
             if _OPENS_LOOP.fullmatch(block.name) or self._is_endless_head(number):
                 inner.append(number)
@@ -86,6 +86,13 @@ class Structure:
                 if _ENDS_LOOP.fullmatch(block.name):
                     inner.pop()
         return len(self.blocks) - 1
+
+    def _is_past(self, block: BasicBlock, branch: Instruction) -> bool:
+        """Whether a block is the function's end, or has a user's label that stands after the loop of a branch."""
+        first = block.instructions[0]
+        if first.opcode != "#dbg_label" or first.location is None:
+            return block.name in ("return", "unreachable")
+        return not branch.numbers or not self._debug.is_in_loop(first.location, branch.numbers[0])
 
     def _is_endless_head(self, number: int) -> bool:
         """`while (true)` has no block for its test."""

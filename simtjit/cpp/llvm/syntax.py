@@ -37,7 +37,7 @@ class Instruction:
     operands: list[Operand] = field(default_factory=list)
     flags: set[str] = field(default_factory=set)  # a comparison's predicate too
     labels: list[str] = field(default_factory=list)  # a branch's targets, or a phi's sources
-    numbers: list[int] = field(default_factory=list)  # the indices of `extractvalue`, or the variable of a declaration
+    numbers: list[int] = field(default_factory=list)  # `extractvalue`'s indices, or a variable's or a loop's record
     by_value: dict[int, Type] = field(default_factory=dict)  # a call's struct arguments, by their places
     aligns: dict[int, int] = field(default_factory=dict)  # of the operands that are pointers, by their places
     location: int | None = None  # the number of its `DILocation`
@@ -157,9 +157,9 @@ class Line:
         self.skip("=")
         self.skip("tail")
         made = Instruction(self.take(), result)
-        if made.opcode == "#dbg_declare":
+        if made.opcode[0] == "#":
             self.skip("(")
-            made.operands = [] if self.next == "!" else [self.operand()]
+            made.operands = [] if self.next[0] == "!" else [self.operand()]
             numbers = [int(each[1:]) for each in self._tokens[self._at :] if each[0] == "!" and each[1:].isdecimal()]
             made.numbers, made.location = numbers[:1], numbers[-1]
             return made
@@ -168,6 +168,8 @@ class Line:
         rest = self._tokens[self._at :]
         if "!dbg" in rest:
             made.location = int(rest[rest.index("!dbg") + 1][1:])
+        if "!llvm.loop" in rest:
+            made.numbers = [int(rest[rest.index("!llvm.loop") + 1][1:])]
         if "align" in rest:
             made.aligns[len(made.operands) - 1] = int(rest[rest.index("align") + 1])
         return made

@@ -78,6 +78,7 @@ def compiled(project: Project, unit: str, flags: Sequence[str], request: str = "
             project.defines,
             project.include_dirs,
             files,
+            project.redirects,
             unit.endswith(">") and project.folder,
         )
         key = hashlib.sha256(ascii((setup, inputs)).encode()).hexdigest()
@@ -116,20 +117,23 @@ def _run(
     """Return the output, and the files that were read besides the project's and simtjit's."""
     with tempfile.TemporaryDirectory(prefix="simtjit-") as name:
         folder, text = Path(name), b""
-        command = [*compiler.command(), *_ALWAYS.split(), *flags, *headers.write_aliases(folder)]
+        command = [*compiler.command(), *_ALWAYS.split(), *flags, f"-I{headers.FOLDER}"]
         command += [*(f"-I{each}" for each in project.include_dirs), *(f"-D{each}" for each in project.defines)]
         if "cuda" in flags:
             command += ["-include", str(headers.PRELUDE)]
         if any(b"AscendC" in each.content for each in project.texts.files.values()):
             command.append("-fdelayed-template-parsing")  # operators' templates name much that is never used
+        macros = "".join(f"#define {each.replace('=', ' ', 1)}\n" for each in project.defines).encode(errors="replace")
+        aliases = rewrites.ubuf_aliases(b"\n".join([macros, *(each.content for each in project.texts.files.values())]))
         if binary:
             (folder / "binary").write_text(binary, encoding="ascii")
             command += ["-Xclang", "-fcuda-include-gpubinary", "-Xclang", str(folder / "binary")]
         for number, (path, each) in enumerate(list(project.texts.files.items())):
-            if path == unit and unit.endswith(">"):
-                text = f'#line 1 "{unit}"\n'.encode() + rewrites.rewritten(each.content)
-            elif not path.endswith(">"):
-                (folder / str(number)).write_bytes(rewrites.rewritten(each.content))
+            content = rewrites.rewritten(each.content, aliases, project.redirects.get(path, {}))
+            if path.endswith(">"):
+                text = f'#line 1 "{unit}"\n'.encode() + content
+            else:
+                (folder / str(number)).write_bytes(content)
                 command += ["-Xclang", "-remap-file", "-Xclang", f"{path};{folder / str(number)}"]
         text += f'\n\n#line 1 "{_REQUEST}"\n{request}\n'.encode(errors="replace")
         command += [] if unit.endswith(">") else ["-Xclang", "-include", "-Xclang", unit]

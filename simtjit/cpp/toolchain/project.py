@@ -6,7 +6,8 @@ import codecs
 import hashlib
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ class Project:
         if not isinstance(defines, Mapping) or not isinstance(source, (str, type(None))):
             raise Error("`defines` is a dict, and `source` is a string")
         self.texts, self.folder = Texts(), os.getcwd()  # a string's includes are looked for there
+        self.redirects: dict[str, dict[str, str]] = {}  # for each file, what stands for a name that it includes
         self.defines = [_define(*each) for each in defines.items()]
         self.include_dirs = [os.path.abspath(each) for each in include_dirs]
         self.units = list({identity(each): os.path.abspath(each) for each in paths}.values())
@@ -60,9 +62,16 @@ class Project:
         is_plain = identity(os.path.normpath(path)) == identity(path)  # `..` after a link leads elsewhere
         self.texts.files[identity(path)] = Text(os.path.normpath(path) if is_plain else identity(path), content)
         for name, is_quoted in rewrites.includes(content):
-            beside = [os.path.dirname(path) or self.folder] * is_quoted
-            folders = beside + ([] if headers.provides(name) else self.include_dirs)
-            if found := next(filter(os.path.isfile, (os.path.join(each, name) for each in folders)), None):
+            folder = os.path.dirname(path) or self.folder
+            found, own = _first_file([folder] * is_quoted, name), None
+            if not found and not (own := headers.replacement(name, is_missing=False)):
+                found = _first_file(self.include_dirs, name)
+                if not found and (found := _as_installed(folder, name)):
+                    own = f'"{found}"'
+                own = own or (None if found else headers.replacement(name, is_missing=True))
+            if own:
+                self.redirects.setdefault(identity(path), {})[name] = own
+            if found:
                 self.add(found)
 
     def mentions(self, word: str) -> bool:
@@ -76,8 +85,27 @@ class Project:
 
     def is_plain_cpp(self, unit: str) -> bool:
         """Whether a file needs only a host compiler, as a `main.cpp` beside the kernels does."""
-        alone = Project([unit], None, {}, self.include_dirs) if not unit.endswith((".asc", ">")) else None
-        return alone is not None and not any(_DEVICE_WORDS.search(each.content) for each in alone.texts.files.values())
+        if unit.endswith((".asc", ">")):
+            return False
+        alone = Project([unit], None, {}, self.include_dirs)
+        own = {each for names in alone.redirects.values() for each in names.values()}
+        has_kernels = any(_DEVICE_WORDS.search(each.content) for each in alone.texts.files.values())
+        return not has_kernels and own.issubset(headers.FOR_THE_HOST)
+
+
+def _first_file(folders: Iterable[str | Path], name: str) -> str | None:
+    return next(filter(os.path.isfile, (os.path.join(each, name) for each in folders)), None)
+
+
+def _as_installed(folder: str, name: str) -> str | None:
+    """An operator library's includes go by the folders that its build makes, and not by those of its repository.
+
+    There `../inc/x.h` is `common/inc/op_kernel/x.h`, and `../other/x.h` is `other/op_kernel/x.h`.
+    """
+    owner, _, rest = re.sub(r"^(\.\./)+", "", name).partition("/")
+    if not name.startswith("../") or not rest or "op_kernel" not in Path(folder).parts:
+        return None
+    return _first_file(Path(os.path.normpath(folder)).parents, f"{'common/inc' if owner == 'inc' else owner}/op_kernel/{rest}")
 
 
 def _define(name: Any, value: Any) -> str:

@@ -215,7 +215,7 @@ class Control(Marks):
         for instruction in block.instructions[:-1]:
             if instruction.opcode == "#dbg_declare":
                 self._declare(instruction)
-            elif instruction.opcode != "phi":
+            elif instruction.opcode not in ("phi", "#dbg_label"):
                 self._at(instruction)
                 result = self.evaluate(instruction, [self.operand(each) for each in instruction.operands])
                 if not self.builder.reachable:

@@ -39,7 +39,7 @@ class Marks(Builtins):
         for block in function.blocks:
             seen = {last}
             for each in block.instructions:
-                position = None if each.opcode in ("#dbg_declare", "phi") else self.own_position(each.location)
+                position = None if each.opcode in ("#dbg_declare", "#dbg_label", "phi") else self.own_position(each.location)
                 is_bare = each.opcode == "ret" or (each.opcode == "br" and not each.operands)
                 if position is None or (is_bare and not _JUMP.match(position.text, position.column)):
                     continue

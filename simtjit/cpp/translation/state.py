@@ -67,7 +67,7 @@ class Outline:
     """What is worked out once for a function, however often it is inlined."""
 
     def __init__(self, function: Function) -> None:
-        self.structure = Structure(function.blocks)
+        self.structure = Structure(function)
         homes = {each.result: block for block in function.blocks[1:] for each in block.instructions}
         # Registers that go from one basic block to another must pass through joins, as variables do.
         self.crossing = {

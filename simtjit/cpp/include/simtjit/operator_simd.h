@@ -47,6 +47,9 @@ struct LoopModeParams { uint64_t loop1Size, loop2Size, loop1SrcStride, loop1DstS
 enum class DataCopyMVType { UB_TO_OUT, OUT_TO_UB };
 __device__ void SetLoopModePara(const LoopModeParams&, DataCopyMVType);
 __device__ void ResetLoopModePara(DataCopyMVType);
+struct RepeatParams { template <class... A> constexpr RepeatParams(A...) {} };
+using UnaryRepeatParams = RepeatParams;
+using BinaryRepeatParams = RepeatParams;
 namespace Pattern::Reduce { struct AR; struct RA; }
 
 // The first parameter keeps these from hiding a user's own function of the same name.
@@ -75,6 +78,8 @@ enum class GatherMaskMode { NO_STORE_REG, STORE_REG };
 enum class MemType { VEC_STORE, VEC_LOAD, SCALAR_STORE, SCALAR_LOAD, VEC_ALL, SCALAR_ALL };
 enum class ReduceType { SUM, MAX, MIN };
 enum class IndexOrder { INCREASE_ORDER, DECREASE_ORDER };
+enum class HistogramsBinType { BIN0, BIN1 };
+enum class HistogramsType { FREQUENCY, ACCUMULATE };
 enum class DataCopyMode { DATA_BLOCK_COPY };
 enum class MaskDist { DIST_NORM, DIST_US, DIST_DS, DIST_PACK };
 enum class LoadDist { DIST_NORM, DIST_BRC_B8, DIST_BRC_B16, DIST_BRC_B32, DIST_UNPACK_B8, DIST_UNPACK_B16, DIST_UNPACK_B32, DIST_UNPACK4_B8, DIST_DINTLV_B8, DIST_DINTLV_B16, DIST_DINTLV_B32, DIST_US_B8, DIST_US_B16, DIST_DS_B8, DIST_DS_B16, DIST_BLK, DIST_E2B_B16, DIST_E2B_B32 };
@@ -100,6 +105,7 @@ __SIMTJIT_EIGHT(__SIMTJIT_ON_ANYTHING, Gather, GatherMask, Scatter, Reduce, Redu
 __SIMTJIT_EIGHT(__SIMTJIT_ON_ANYTHING, LoadAlign, StoreAlign, LoadUnAlign, LoadUnAlignPre, StoreUnAlign, StoreUnAlignPost, Pack, UnPack)
 __SIMTJIT_EIGHT(__SIMTJIT_ON_ANYTHING, DataCopy, DataCopyGather, DataCopyScatter, DataCopyUnAlign, DataCopyUnAlignPre, DataCopyUnAlignPost, LocalMemBar, Histograms)
 __SIMTJIT_EIGHT(__SIMTJIT_ON_ANYTHING, MaskAnd, MaskOr, MaskNot, MaskXor, MaskPack, MaskUnPack, MaskInterleave, MaskDeInterleave)
+__SIMTJIT_ON_ANYTHING(ShiftLeft) __SIMTJIT_ON_ANYTHING(ShiftRight)
 __SIMTJIT_CONFIGURED(Cast, CastTrait, )
 using AscendC::ClearSpr, AscendC::GetSpr;
 }  // namespace Reg

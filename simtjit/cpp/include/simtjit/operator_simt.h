@@ -78,3 +78,7 @@ template <class To, class From, RoundMode mode, SatMode saturation = SatMode::NO
     else return result != result ? To(0) : ::max(::min(result, NumericLimits<To>::Max()), NumericLimits<To>::Lowest());
 }
 }  // namespace AscendC::Simt
+
+namespace AscendC {  // scalar code has atomics too
+using Simt::AtomicAdd, Simt::AtomicCas, Simt::AtomicExch, Simt::AtomicMax, Simt::AtomicMin;
+}

@@ -64,6 +64,24 @@ public:
     __Stretch __own;
 };
 
+// It starts at the Unified Buffer's first byte, as `TPipe` does.
+template <Hardware memory = Hardware::UB> class LocalMemAllocator {
+public:
+    __device__ uint32_t GetCurAddr() const { return used_; }
+    template <class T> __device__ LocalTensor<T> Alloc(uint32_t count)
+    {
+        LocalTensor<T> tensor(TPosition::VECCALC, used_, count);
+        used_ += tensor.__own.size;
+        return tensor;
+    }
+    template <class T, uint32_t count> __device__ LocalTensor<T> Alloc() { return Alloc<T>(count); }
+    template <TPosition, class T> __device__ LocalTensor<T> Alloc(uint32_t count) { return Alloc<T>(count); }
+    template <TPosition, class T, uint32_t count> __device__ LocalTensor<T> Alloc() { return Alloc<T>(count); }
+
+private:
+    uint32_t used_ = 0;
+};
+
 template <class T> class TensorDesc {
 public:
     __device__ void SetShapeAddr(uint64_t* shape) { copy_ = shape; }

@@ -23,6 +23,7 @@ template <class... A> __device__ inline void PRINTF(const char* format, A... val
 
 constexpr int32_t ONE_BLK_SIZE = 32, ONE_REPEAT_BYTE_SIZE = 256, DEFAULT_BLK_NUM = 8, MAX_REPEAT_TIMES = 255, MIX = 0, AIC = 1, AIV = 2, g_coreType = AIV;
 constexpr uint32_t VECTOR_REG_WIDTH = 256, TOTAL_UB_SIZE = 248 * 1024;
+constexpr uint32_t TWO = 2, FOUR = 4, F32_NEG_INF = 0xFF800000;  // the vendor's internals, which operators use
 
 enum class RoundMode : uint8_t { CAST_NONE, CAST_RINT, CAST_FLOOR, CAST_CEIL, CAST_ROUND, CAST_TRUNC, CAST_ODD, CAST_HYBRID, CAST_EVEN, CAST_ZERO, UNKNOWN };
 enum class MemDsbT { ALL, DDR, UB, SEQ };

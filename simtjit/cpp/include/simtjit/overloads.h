@@ -32,6 +32,11 @@ __device__ inline float fma(float x, float y, float z) { return fmaf(x, y, z); }
 // The compiler's own spellings, which operators use too.
 #define __syncthreads asc_syncthreads  // clang has a built-in of this name
 #define __threadfence asc_threadfence
+#define __expf expf
+#define __logf logf
+#define __floorf floorf
+#define __ceilf ceilf
+#define __sqrtf sqrtf
 #define __shfl asc_shfl
 #define __shfl_up asc_shfl_up
 #define __shfl_down asc_shfl_down

@@ -11,7 +11,7 @@
 #define REGISTER_TILING_DATA_CLASS(...)
 
 // The data is read where it lies.
-#define __tiling_data_ptr__
+#define __tiling_data_ptr__ const
 #define REGISTER_TILING_DEFAULT(type) using __simtjit_tiling = type
 #define REGISTER_TILING_FOR_TILINGKEY(...)
 #define REGISTER_NONE_TILING

@@ -3,6 +3,8 @@
 
 typedef _Float16 half;
 typedef __bf16 bfloat16_t;
+typedef half float16_t;
+typedef float float32_t;
 
 struct dim3 {
     unsigned x, y, z;
