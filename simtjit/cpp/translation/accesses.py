@@ -22,6 +22,7 @@ from simtjit.cpp.translation.items import (
     Spill,
     Stored,
     Table,
+    options_of,
     origins_of,
     traced,
 )
@@ -49,10 +50,13 @@ class Accesses(Joins):
         def action(pointer: Pointer) -> dict[int, Cell]:
             return {0: Cell(kind.size, self.load_from(pointer, kind, align))}
 
-        return self.item_in(self.for_each(address, action), kind)
+        cells = self.for_each(address, action)
+        self.flag_load &= not _is_stored(address)
+        return self.item_in(cells, kind)
 
     def store(self, address: Address, kind: Type, item: Item, align: int) -> None:
         self.for_each(address, lambda pointer: self.store_to(pointer, kind, item, align))
+        self.flag_store &= not _is_stored(address)
 
     def item_in(self, cells: dict[int, Cell], kind: Type, start: int = 0, name: str = "a temporary") -> Item:
         item = self.read(cells, start, kind.size)
@@ -96,7 +100,8 @@ class Accesses(Joins):
         place = self.locate(pointer, _in_memory(kind), writes=False)
         if place is None:
             return Constant(kind.dtype, kind.dtype.poison)
-        value = self.builder.apply("load", place.memory.dtype, place.offset, memory=place.memory)
+        is_flag = self.flag_load and place.memory.is_watched
+        value = self.builder.apply("load", place.memory.dtype, place.offset, memory=place.memory, is_flag=is_flag)
         return traced(value, frozenset({Held(place.memory.root)} if kind.size == POINTER.size else ()))
 
     def store_to(self, pointer: Pointer, kind: Type, item: Item, align: int) -> None:
@@ -110,7 +115,8 @@ class Accesses(Joins):
             if origins_of(item) or (kind.size == POINTER.size and not isinstance(item, (Constant, Pointer))):
                 self.note_stored(place.memory, origins_of(item) or frozenset({ANYWHERE}))
             value = self.as_dtype(item, place.memory.dtype, kind.size)
-            self.builder.effect("store", place.offset, value, memory=place.memory)
+            is_flag = self.flag_store and place.memory.is_watched
+            self.builder.effect("store", place.offset, value, memory=place.memory, is_flag=is_flag)
 
     def _as_declared(self, pointer: Pointer, kind: Type, item: Item) -> Item:
         """A variable's integer gets the sign that the source gives it."""
@@ -172,7 +178,7 @@ class Accesses(Joins):
     ) -> tuple[Memory, Value, Value, Value] | None:
         """Return a memory, the pointer's index in its allocation, that allocation's length, and its first element."""
         base, builder, size, zero = pointer.base, self.builder, dtype.size, constant(0, INT64)
-        if writes and not isinstance(base, Stored) and base is not NULL:
+        if writes and not isinstance(base, Stored) and type(base) is not Allocation:
             self._writable(pointer)
         if isinstance(base, Stored):
             root = base.memory.root
@@ -265,6 +271,10 @@ class Accesses(Joins):
         local.spills = [*(each for each in local.spills if each not in touched), Spill(first, end - first, memory)]
         self.is_stale = True
         return local.spills[-1]
+
+
+def _is_stored(address: Address) -> bool:
+    return any(isinstance(each.base, Stored) for each in options_of(address))
 
 
 def _in_memory(kind: Type) -> DType:

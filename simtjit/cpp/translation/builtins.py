@@ -95,6 +95,7 @@ class Builtins(Library):
 
     def builtin_statement(self, name: Argument) -> None:
         self.builder.effect(self._text(name))
+        self.flag_store |= self._text(name) == "threadfence"
 
     def builtin_in_threads(self) -> Value:
         return constant(self.builder.in_threads, BOOL)

@@ -230,7 +230,9 @@ class Instructions(Operands):
         return address
 
     def note_volatile(self, address: Address) -> None:
-        self.volatile.update(each.base.memory.root for each in options_of(address) if isinstance(each.base, Stored))
+        memories = [each.base.memory.root for each in options_of(address) if isinstance(each.base, Stored)]
+        self.volatile.update(memories)
+        self.flag_load |= bool(memories)
 
     def do_load(self, instruction: Instruction, item: Item) -> Any:
         address, kind, align = self.pointer(item), instruction.type, instruction.aligns.get(0, 1)

@@ -50,6 +50,7 @@ class Library(Instructions):
         self, name: str, result: Kind | None, kinds: list[Kind], call: Instruction, arguments: list[Any]
     ) -> Any:
         function = NAMES[name]
+        self.flag_store = "threadfence" in name or (self.flag_store and "atomic" not in name)
         parameters = function.__signature__.parameters.values()
         outputs = [place for place, each in enumerate(parameters) if each.default is None]
         through = [place for place, each in enumerate(kinds) if each.is_pointer and place not in outputs]
@@ -84,7 +85,7 @@ class Library(Instructions):
             value = self.as_dtype(item, kind.dtype, kind.dtype.size)
             number = known_integer(value)  # a shuffle's width, or a format, must be a literal to count as constant
             return number if number is not None and kind.is_control else Scalar.of(value)
-        dtype, size = kind.dtype.member or kind.dtype, kind.dtype.size * kind.count
+        dtype, size = kind.dtype.member or kind.dtype, kind.dtype.size * kind.members
         layout = types.array(types.integer(dtype.size), size // dtype.size)
         cells = self.load_object(self.pointer(item), size, pieces_of(layout, 0, size), dtype.size)
         members = [

@@ -108,6 +108,7 @@ class State:
         self.is_stale = False  # this attempt has gone by less than `knowledge` now says
         self.consulted: dict[Memory, Origins] = {}
         self.volatile: set[Memory] = set()
+        self.flag_load = self.flag_store = False  # whether the next of each that reaches memory is a flag's
         self.first_double: Position | None = None
         self.outline = functools.cache(Outline)
 

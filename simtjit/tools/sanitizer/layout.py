@@ -55,9 +55,10 @@ class Hazard(enum.IntEnum):
     EVENT, IS_SCALAR, PIPE, OTHER_PIPE, SIZE, ORIGIN, SHIFT, CELLS,
     WRITES, READS, ATOMICS, FLAGS, TAGS, PIPE_MARKS,  # the addresses of shadows; 0 for one that is not needed
     IS_USED, REPLACES, IS_POISON,  # an atomic's result is used; it ignores the old value; a copy's source is poison
+    IS_FLAG,  # an atomic; or a load or a store that passes a flag as one does
     PIECES, PIECE_COUNT,  # of a scattered memory: a row for each, with its first byte there and in the shadow
     PROBE_WORDS,
-) = range(20)  # fmt: skip
+) = range(21)  # fmt: skip
 
 # An access, in a shadow: its segment, its probe and its lane.
 PROBE_SHIFT, TIME_SHIFT = 5, 24

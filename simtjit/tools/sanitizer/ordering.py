@@ -61,17 +61,20 @@ def fence(state: Words, slot: Words, warp: int, reaches_all_blocks: bool) -> Non
         slot[at.KNOWN_TO_ALL + warp] = number
 
 
-def pass_through_flag(state: Words, slot: Words, warp: int, flag: Words, reads_it: bool) -> None:
+def pass_through_flag(state: Words, slot: Words, warp: int, flag: Words, reads_it: bool, writes_it: bool) -> None:
     """A flag holds what was released to every block, and what to one block, whose number follows."""
     owner = owner_of(slot, warp)
-    to_block = flag[1] if flag[2] == slot[at.NUMBER] else 0
     known, known_to_all = slot[at.KNOWN + warp], slot[at.KNOWN_TO_ALL + warp]
-    flag[0] = _join(state, owner, flag[0], known_to_all)
+    to_all = _join(state, owner, flag[0], known_to_all)
+    to_block = flag[1] if flag[2] == slot[at.NUMBER] else 0
     if known != known_to_all:
         to_block = _join(state, owner, to_block, known)
-        flag[1], flag[2] = to_block, slot[at.NUMBER]
+        if writes_it:
+            flag[1], flag[2] = to_block, slot[at.NUMBER]
+    if writes_it:
+        flag[0] = to_all
     if reads_it:
-        slot[at.KNOWN + warp], slot[at.KNOWN_TO_ALL + warp] = _join(state, owner, flag[0], to_block), flag[0]
+        slot[at.KNOWN + warp], slot[at.KNOWN_TO_ALL + warp] = _join(state, owner, to_all, to_block), to_all
 
 
 def open_barrier(state: Words, slot: Words) -> None:

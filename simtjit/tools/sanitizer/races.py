@@ -62,15 +62,35 @@ def _floor(state: Words, probe: Words, slot: Words) -> int:
     return slot[at.BARRIER_TIME] if probe[at.CELLS] else state[at.GRID_TIME]
 
 
+def _pass_a_flag(state: Words, earlier: int, access: int) -> bool:
+    first = row(state[at.PROBES], site_in(earlier), at.PROBE_WORDS)
+    second = row(state[at.PROBES], site_in(access), at.PROBE_WORDS)
+    both_store = first[at.EVENT] == Event.STORE and second[at.EVENT] == Event.STORE
+    return first[at.IS_FLAG] != 0 and second[at.IS_FLAG] != 0 and not both_store
+
+
 def _conflict(
     state: Words, slot: Words, warp: int, earlier: int, access: int, element: int, floor: int, kind: int
 ) -> bool:
+    if earlier >> at.TIME_SHIFT < floor or _pass_a_flag(state, earlier, access):
+        return False
     found = relation(state, slot, warp, earlier, floor)
     if found == UNORDERED:
         record_pair(state, kind, access, earlier, element)
     elif found == SAME_WARP and (earlier ^ access) % WARP_SIZE:
         record_pair(state, Hazard.WARP_SYNCHRONOUS, access, earlier, element)
     return found == UNORDERED
+
+
+def _follow_flag(state: Words, probe: Words, slot: Words, warp: int, event: int, cell: int) -> None:
+    flag, latest = row(probe[at.FLAGS], cell, 3), 0
+    if probe[at.CELLS]:
+        latest = max(words(probe[at.WRITES])[cell], words(probe[at.ATOMICS])[cell] if probe[at.ATOMICS] else 0)
+    is_stale = probe[at.CELLS] != 0 and latest >> at.TIME_SHIFT < slot[at.START_TIME]
+    if (event == Event.STORE or is_stale) and (flag[0] or flag[1]):
+        flag[0] = flag[1] = 0
+    if probe[at.IS_FLAG] and (flag[0] or flag[1] or slot[at.KNOWN + warp]):
+        pass_through_flag(state, slot, warp, flag, probe[at.IS_USED] != 0, event != Event.LOAD)
 
 
 def check(
@@ -80,6 +100,8 @@ def check(
     floor, first, race = _floor(state, probe, slot), first_cell(probe, slot, element), Hazard.RACE
     writes, reads, atomics = words(probe[at.WRITES]), words(probe[at.READS]), words(probe[at.ATOMICS])
     for cell in range(first, first + cells_in_element(probe)):
+        if probe[at.FLAGS] and (event != Event.LOAD or probe[at.IS_FLAG]):
+            _follow_flag(state, probe, slot, warp, event, cell)
         if probe[at.WRITES]:
             is_benign = event == Event.STORE and is_same
             kind = Hazard.SAME_VALUE if is_benign else race
@@ -90,13 +112,6 @@ def check(
             _conflict(state, slot, warp, reads[cell], access, element, floor, race)
         elif probe[at.READS] and relation(state, slot, warp, reads[cell], floor) != UNORDERED:
             reads[cell] = access
-        if probe[at.FLAGS] and event != Event.LOAD:
-            flag = row(probe[at.FLAGS], cell, 3)
-            is_stale = probe[at.CELLS] != 0 and atomics[cell] >> at.TIME_SHIFT < slot[at.START_TIME]
-            if (event == Event.STORE or is_stale) and (flag[0] or flag[1]):
-                flag[0] = flag[1] = 0
-            if event == Event.ATOMIC and (flag[0] or flag[1] or slot[at.KNOWN + warp]):
-                pass_through_flag(state, slot, warp, flag, probe[at.IS_USED] != 0)
         if probe[at.ATOMICS] and event != Event.ATOMIC:
             _conflict(state, slot, warp, atomics[cell], access, element, floor, race)
         elif probe[at.ATOMICS] and (

@@ -106,6 +106,9 @@ class Shadow:
             probe.node is not None and probe.node.is_a(AtomicExchange),
             _is_poison(probe),
         )
+        row[at.IS_FLAG] = probe.event is Event.ATOMIC or (
+            probe.node is not None and getattr(probe.node.attrs, "is_flag", False)
+        )
         row[at.SIZE] = probe.memory.dtype.size if probe.memory else 0
         return row
 
@@ -120,7 +123,7 @@ class Shadow:
         widths = {_SHADOWS[action]: 1 for action in actions}
         if region.is_shared:
             widths |= {at.WRITES: 1, at.TAGS: 1}
-        if Event.ATOMIC in actions and self._has_fences:
+        if self._has_fences and self._rows[real, at.IS_FLAG].any():
             widths[at.FLAGS] = 3
         if any(root.tiles for root in region.origins):
             widths[at.PIPE_MARKS] = 2 * at.PIPE_COUNT
