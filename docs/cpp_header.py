@@ -54,14 +54,14 @@ def spelled(kind: Kind | None, long: str = "long") -> str:
     if kind is None:
         return "void"
     named = {HALF2: "half2", BF16X2: "bfloat16x2_t", **dict(zip(INTEGERS_64, (long, f"unsigned {long}"), strict=True))}
-    return (named.get(kind.dtype) or kind.dtype.to_c_type_string()) + str(kind.count) * (kind.count > 1)
+    return (named.get(kind.dtype) or kind.dtype.to_c_type_string()) + str(kind.members) * (kind.members > 1)
 
 
 def operand(kind: Kind) -> Any:
     if kind.is_pointer:
         return Element(ArrayView(Memory("p", Space.GLOBAL, kind.dtype), (1,), (1,)), (0,))
-    members = [Scalar.of(Value(kind.dtype)) for _ in range(kind.count)]
-    return 1 if kind.is_control else members[0] if kind.count == 1 else tuple(members)
+    members = [Scalar.of(Value(kind.dtype)) for _ in range(kind.members)]
+    return 1 if kind.is_control else members[0] if kind.members == 1 else tuple(members)
 
 
 def result_of(name: str, kinds: list[Kind]) -> Kind | None:
@@ -85,7 +85,7 @@ def prototypes(name: str) -> Iterator[tuple[Kind | None, list[Kind], bool]]:
             kind or choice._replace(is_pointer=each in function.pointers)
             for each, kind in zip(parameters, fixed, strict=True)
         ]
-        if choice.count > 1 and function.pointers and None in fixed:
+        if choice.members > 1 and function.pointers and None in fixed:
             continue
         try:
             result = result_of(name, kinds)
@@ -115,7 +115,8 @@ def constant(name: str, number: Any) -> str:
     kind = spelled(Kind(from_numpy(number.dtype) or INT32))
     if number.dtype.kind in "iu":
         return f"constexpr {kind} {name} = {number};"
-    return f"constexpr {kind} {name} = __builtin_bit_cast({kind}, uint{8 * number.itemsize}_t({int(number.view(f'u{number.itemsize}')):#x}));"
+    bits = int(number.view(f"u{number.itemsize}"))
+    return f"constexpr {kind} {name} = __builtin_bit_cast({kind}, uint{8 * number.itemsize}_t({bits:#x}));"
 
 
 def header(notice: str) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Writes the reference pages, the editors' stubs and the C++ prototypes from the registry: `python docs/generate.py`."""
+"""Writes the reference pages, editors' stubs and C++ prototypes from the registry: `python docs/generate.py`."""
 
 from __future__ import annotations
 

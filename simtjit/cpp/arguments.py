@@ -184,7 +184,7 @@ def _with_addresses(name: str, given: Struct) -> tuple[np.ndarray[Any, Any], tup
 
 
 def _tensor_list(name: str, given: TensorList) -> Passed:
-    """Its words are the byte offset of the addresses; each tensor's rank, with their count above it, and shape; and the addresses."""
+    """Its words: the addresses' byte offset; each tensor's rank (their count is above it) and shape; the addresses."""
     tensors = [_array(f"{name}[{place}]", each) for place, each in enumerate(given.arrays)]
     shapes = [word for _, _, shape in tensors for word in (len(tensors) << 32 | len(shape), *(shape or [0]))]
     words = np.array([8 + 8 * len(shapes), *shapes, *(each.address for each, _, _ in tensors)], np.uint64)

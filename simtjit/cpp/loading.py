@@ -53,7 +53,7 @@ def _listed(paths: Any) -> list[str]:
 
 
 class Module:
-    """`module.name` and `module["ops::name<half, 8>"]` are kernels. It keeps the files as they were when it was loaded."""
+    """`module.name` and `module["ops::name<half, 8>"]` are kernels. It keeps the files as it first read them."""
 
     def __init__(self, project: Project) -> None:
         self._project, self._kernels, self._structs = project, dict[str, CppKernel](), dict[str, StructType]()

@@ -11,16 +11,16 @@ PREFIX = "simtjit:"
 
 class Kind(NamedTuple):
     dtype: DType
-    count: int = 1  # the members of a short vector
+    members: int = 1  # of a short vector
     is_pointer: bool = False
     is_control: bool = False  # the type rule wants to know if it is a constant
 
     @property
     def is_scalar(self) -> bool:
-        return self.count == 1 and not self.is_pointer and self.dtype.member is None
+        return self.members == 1 and not self.is_pointer and self.dtype.member is None
 
     def __str__(self) -> str:
-        return f"{'*' * self.is_pointer}{'#' * self.is_control}{self.dtype}{f'/{self.count}' * (self.count > 1)}"
+        return f"{'*' * self.is_pointer}{'#' * self.is_control}{self.dtype}{f'/{self.members}' * (self.members > 1)}"
 
     @staticmethod
     def named(text: str) -> Kind:

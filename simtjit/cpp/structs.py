@@ -55,7 +55,7 @@ def number_for(name: str, dtype: DType, given: Any) -> Any:
 
 
 class StructType:
-    """Call it with the fields' values, by position or by name; the others keep their defaults. NumPy takes it as a dtype."""
+    """Call it with fields, by position or by name; the others keep their defaults. NumPy takes it as a dtype."""
 
     def __init__(self, name: str, dtype: np.dtype[Any], defaults: bytes) -> None:
         self.name, self.dtype, self._defaults = name, dtype, defaults
@@ -95,7 +95,7 @@ class Struct:
         return np.ndarray((), dtype, self._bytes, offset)
 
     def _field(self, name: str) -> tuple[np.dtype[Any], int]:
-        fields = self._dtype.fields or {}
+        fields: Any = self._dtype.fields or {}
         if name not in fields:
             close = "".join(
                 f"; did you mean `{each}`?" for each in difflib.get_close_matches(str(name), list(fields), 1)

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextvars
+import functools
 import hashlib
 import os
 import re
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -25,8 +27,8 @@ def build(project: Project, folder: Path) -> tuple[DeviceCode, Path]:
     numbers = {unit: number for number, unit in enumerate(with_kernels)}
     with ThreadPoolExecutor(setting("workers")) as pool:
 
-        def start(*job: Any) -> Any:
-            return pool.submit(contextvars.copy_context().run, *job)
+        def start(job: Callable[..., Any], *arguments: Any) -> Any:
+            return pool.submit(contextvars.copy_context().run, functools.partial(job, *arguments))
 
         device = [start(clang.device_code, project, each) for each in with_kernels]
         host = [start(clang.host_object, project, each, numbers.get(each)) for each in project.units]

@@ -142,6 +142,18 @@ class DebugInfo:
     def parameter_types(self, function: int | None) -> list[CType]:
         return list(map(self.type, self._items(self._record(self._record(function).get("type")).get("types"))[1:]))
 
+    def is_padded_from(self, name: str, size: int, offset: int) -> bool:
+        """Whether there are structs of this name and size, and none has a member from `offset` on."""
+        wanted = re.compile(rf'DICompositeType\(tag: \w+, name: "{re.escape(name)}["<].*\bsize: {8 * size}\b')
+        structs = [self._record(int(number)) for number, text in self._texts.items() if wanted.match(text)]
+        members = (self._record(each) for record in structs for each in self._items(record.get("elements")))
+        ends = (
+            each.get("offset", 0) + each.get("size", 8 * self.type(each.get("baseType")).size)
+            for each in members
+            if each.get("tag") in ("DW_TAG_member", "DW_TAG_inheritance")
+        )
+        return bool(structs) and max(ends, default=0) <= 8 * offset
+
     def _read_type(self, number: int | None) -> CType:
         if number is None:
             return VOID

@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from simtjit.cpp.llvm import types
 from simtjit.cpp.llvm.debug import DebugInfo
 from simtjit.cpp.llvm.syntax import NAME, Instruction, Line, Operand
 from simtjit.cpp.llvm.types import Type
@@ -94,7 +95,14 @@ class Module:
 
     def _read_type(self, name: str) -> Type:
         read = self.line(self._type_texts[name]).type()
-        return replace(read, has_union=True) if name.lstrip('"').startswith("union.") else read
+        if name.lstrip('"').startswith("union."):
+            return replace(read, has_union=True)
+        if len(read.members) > 1 and read.members[-1].name == "array" and read.members[-1].members[0] is types.BYTE:
+            # That is also how clang writes the padding of an over-aligned struct, such as `float3`.
+            own_name = re.sub(r'^.*(::|struct\.|class\.)|[.\d]*\.(\d+|base)"?$|"$', "", name)
+            if self.debug.is_padded_from(own_name, read.size, read.offsets[-1]):
+                return replace(read, members=(*read.members[:-1], types.array(types.BYTE, 0)))
+        return read
 
     def _read_global(self, name: str) -> Global | None:
         if name not in self._global_texts or " alias " in self._global_texts[name].partition('"')[0]:

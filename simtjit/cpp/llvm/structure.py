@@ -69,7 +69,7 @@ class Structure:
         return scopes
 
     def _with_tail(self, head: int, last: int) -> int:
-        """A loop with no step can go on after its last backward branch: `while (true) { if (a) continue; f(); break; }`."""
+        """A loop can go on after its last backward branch: `while (true) { if (a) continue; f(); break; }`."""
         if not _MAY_HAVE_TAIL.fullmatch(self.blocks[head].name) or _IS_TEST_OR_STEP.fullmatch(self.blocks[last].name):
             return last
         inner: list[int] = []  # the loops that have started in the tail. An endless one has no block for its end

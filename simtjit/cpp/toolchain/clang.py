@@ -20,7 +20,10 @@ from simtjit.cpp.toolchain.project import Project
 from simtjit.support.errors import Error, Position, Refusal
 from simtjit.support.vendor_errors import InvalidVal
 
-_ALWAYS = "-ffp-contract=off -fsigned-char -w -Wno-c++11-narrowing -ferror-limit=1 -fno-caret-diagnostics -fno-color-diagnostics"
+_ALWAYS = (
+    "-ffp-contract=off -fsigned-char -w -Wno-c++11-narrowing "
+    "-ferror-limit=1 -fno-caret-diagnostics -fno-color-diagnostics"
+)
 _CUDA = (
     "-x cuda -std=c++17 -nogpuinc -nogpulib --cuda-path=/nonexistent -Xclang -target-sdk-version=12.0 -fuse-cuid=none"
 )
@@ -83,12 +86,12 @@ def compiled(project: Project, unit: str, flags: Sequence[str], request: str = "
         )
         key = hashlib.sha256(ascii((setup, inputs)).encode()).hexdigest()
         head, _, output = (disk_cache.read(folder, key) or b"").partition(b"\n")
-        system, unseen = json.loads(head) if head else ({}, [])
-        if not head or system != _stamps(system) or not all(map(os.path.isfile, unseen)):
+        stamps, unseen = json.loads(head) if head else ({}, [])
+        if not head or stamps != _stamps(stamps):
             output, read = _run(compiler, project, unit, flags, request, binary)
             unseen = [each for each in read if not _is_installed(compiler, each)]
-            system = _stamps(each for each in read if each not in unseen)
-            disk_cache.write(folder, key, json.dumps([system, unseen]).encode() + b"\n" + output)
+            stamps = _stamps([*read, *project.rivals(unseen)])
+            disk_cache.write(folder, key, json.dumps([stamps, unseen]).encode() + b"\n" + output)
         if not unseen:
             return output
         for path in unseen:  # a macro named them
@@ -96,8 +99,8 @@ def compiled(project: Project, unit: str, flags: Sequence[str], request: str = "
 
 
 def _stamps(paths: Iterable[str]) -> dict[str, list[int]]:
-    found = {}
-    for path in paths:
+    found: dict[str, list[int]] = {path: [] for path in paths}
+    for path in found:
         with contextlib.suppress(OSError):
             status = os.stat(path)
             found[path] = [status.st_size, status.st_mtime_ns]

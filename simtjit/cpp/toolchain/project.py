@@ -74,6 +74,12 @@ class Project:
             if found:
                 self.add(found)
 
+    def rivals(self, paths: Iterable[str]) -> list[str]:
+        """Return where a new file could take the place of one that was found in `include_dirs`."""
+        names = {os.path.relpath(path, each) for path in paths for each in self.include_dirs}
+        folders = {*self.include_dirs, *(os.path.dirname(each) or self.folder for each in self.texts.files)}
+        return [os.path.join(folder, name) for folder in folders for name in names]
+
     def mentions(self, word: str) -> bool:
         """Macros can paste a name together, so then any may be there."""
         wanted = word.encode(errors="replace")
@@ -105,7 +111,9 @@ def _as_installed(folder: str, name: str) -> str | None:
     owner, _, rest = re.sub(r"^(\.\./)+", "", name).partition("/")
     if not name.startswith("../") or not rest or "op_kernel" not in Path(folder).parts:
         return None
-    return _first_file(Path(os.path.normpath(folder)).parents, f"{'common/inc' if owner == 'inc' else owner}/op_kernel/{rest}")
+    return _first_file(
+        Path(os.path.normpath(folder)).parents, f"{'common/inc' if owner == 'inc' else owner}/op_kernel/{rest}"
+    )
 
 
 def _define(name: Any, value: Any) -> str:

@@ -1,4 +1,4 @@
-"""The changes to the user's text that no macro can make. Columns stay where they are, but for an alias of `__ubuf__`."""
+"""The changes to the user's text that no macro can make. Only an alias of `__ubuf__` moves a column."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ _NOT_CODE = re.compile(
 _TRAILING_BYTE = re.compile(r"(?<=[\udc80-\udcff])\\")  # in GBK, a character's second byte can be a backslash's
 _TOKEN = re.compile(r"\\\r?\n|\w+|\S|[\r\n]")
 _ENTRY = re.compile(r"__global__[\w\s\\]{0,200}?\b(__aicore__)|(__aicore__)[a-z\s\\]{0,200}__global__")
+_STRUCT = re.compile(r"\b(struct|union|class)\b(\s+\w+)?\s*$")
 # Names that stand for `__ubuf__`, alone or with an element type.
 _ALIAS = re.compile(
     r"#[ \t]*define[ \t]+(\w+)[ \t][\w \t]*\b__ubuf__\b[\w \t]*(?=[\r\n]|\Z)"
@@ -50,7 +51,7 @@ def rewritten(content: bytes, aliases: Collection[str], redirects: Mapping[str, 
     # `__ubuf__` is both a storage class and a pointer's qualifier.
     for word in _storage_words(code, {"__ubuf__", *aliases}) if aliases or "__ubuf__" in code else ():
         edits.append((*word.span(), "__UBUF__" if word[0] == "__ubuf__" else f"__UBUF__ {word[0]}"))
-    pieces, at = [], 0
+    pieces, at = list[str](), 0
     for start, end, new in sorted(edits):
         pieces += text[at:start], new
         at = end
@@ -65,12 +66,18 @@ def _storage_words(code: str, words: Collection[str]) -> Iterator[re.Match[str]]
     """Yield the words that open the declaration of a variable which is no pointer, reference or parameter."""
     depth, may_declare, in_directive = 0, True, False
     candidate: re.Match[str] | None = None
+    outside: list[re.Match[str] | None] = []  # for each open brace, the candidate whose struct it may define
     for token in _TOKEN.finditer(code):
         text = token[0]
+        if text == "{":
+            is_struct = candidate is not None and _STRUCT.search(code, candidate.end(), token.start())
+            outside.append(candidate if is_struct else None)
+            if candidate is not None and not is_struct and "(" not in code[candidate.end() : token.start()]:
+                yield candidate
         if candidate is not None and not depth and text in (";", "[", ",", "="):
             yield candidate
         if text in (";", "{", "}") or (in_directive and text in ("\r", "\n")):
-            depth, may_declare, candidate = 0, True, None
+            depth, may_declare, candidate = 0, True, outside.pop() if text == "}" and outside else None
             in_directive = in_directive and text in ";{}"
         elif text in ("(", "<", ")", ">"):
             depth = max(depth + (1 if text in "(<" else -1), 0)

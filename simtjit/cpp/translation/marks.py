@@ -35,11 +35,13 @@ class Marks(Builtins):
 
     def _find_starts(self, function: Function) -> set[Instruction]:
         """A statement starts where the code first comes to another line. A branch to a closing brace is none."""
-        starts, last = set(), None
+        starts, last = set(), 0
         for block in function.blocks:
             seen = {last}
             for each in block.instructions:
-                position = None if each.opcode in ("#dbg_declare", "#dbg_label", "phi") else self.own_position(each.location)
+                position = (
+                    None if each.opcode in ("#dbg_declare", "#dbg_label", "phi") else self.own_position(each.location)
+                )
                 is_bare = each.opcode == "ret" or (each.opcode == "br" and not each.operands)
                 if position is None or (is_bare and not _JUMP.match(position.text, position.column)):
                     continue
@@ -75,7 +77,7 @@ class Marks(Builtins):
             return self._view(kind, address, values)
         if kind.kind == "struct":
             fields = {each.name: self._shown(each.type, address.moved(each.offset), values) for each in kind.fields()}
-            return collections.namedtuple("struct", list(fields), rename=True)(*fields.values())  # type: ignore[call-arg]
+            return collections.namedtuple("struct", list(fields), rename=True)(*fields.values())
         if isinstance(base, Local) and not self.is_in_cells(address, kind.size):
             spills = [each for each in base.spills if each.start == address.constant and not address.terms]
             fits = spills and math.prod(kind.shape) == spills[0].memory.count

@@ -101,7 +101,7 @@ class Operands(Copies):
         )
 
     def _shared(self, symbol: Global, name: str, variable: Variable) -> Stored:
-        element, shape = symbol.type, []
+        element, shape = symbol.type, list[int]()
         while element.name == "array":
             element, shape = element.members[0], [*shape, element.count]
         if symbol.initial is None:

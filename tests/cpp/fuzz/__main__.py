@@ -7,7 +7,9 @@ from tests.cpp.fuzz.check import PRELUDE, failures, generate
 
 BATCH = 20
 
-parser = argparse.ArgumentParser(prog="python -m tests.cpp.fuzz", description="Compare random C++ with a model of its lanes.")
+parser = argparse.ArgumentParser(
+    prog="python -m tests.cpp.fuzz", description="Compare random C++ with a model of its lanes."
+)
 parser.add_argument("count", type=int)
 parser.add_argument("first_seed", type=int, nargs="?", default=1000)
 parser.add_argument("--engine", default="compiled")

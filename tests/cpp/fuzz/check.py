@@ -14,8 +14,12 @@ def generate(seed):
     chance = random.Random(seed)
     helpers = [Function(chance, f"helper{seed}", [], 1)]
     main = Function(chance, f"main{seed}", helpers, 3)
-    kernel = f"__global__ void k{seed}(const int64_t* x, uint64_t* out) {{ out[threadIdx.x] = {main.name}(x[threadIdx.x]); }}\n"
-    inputs, wanted = [chance.choice([chance.randint(-20, 20), LONG.wrap(chance.getrandbits(64))]) for _ in range(THREADS)], []
+    kernel = f"__global__ void k{seed}(const int64_t* x, uint64_t* out)"
+    kernel += f"{{ out[threadIdx.x] = {main.name}(x[threadIdx.x]); }}\n"
+    inputs, wanted = (
+        [chance.choice([chance.randint(-20, 20), LONG.wrap(chance.getrandbits(64))]) for _ in range(THREADS)],
+        [],
+    )
     for first in range(0, THREADS, 32):
         given = dict(enumerate(inputs[first : first + 32]))
         wanted += main.call(Expression("", LONG, lambda lanes, own: given)).values(list(given), None).values()

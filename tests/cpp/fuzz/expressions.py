@@ -23,12 +23,28 @@ class CType(NamedTuple):
 
 
 BOOL = CType("bool", 1, False)
-TYPES = [CType(f"{'u' * (not signed)}int{bits}_t", bits, signed) for bits in (32, 64, 16, 8) for signed in (True, False)]
+TYPES = [
+    CType(f"{'u' * (not signed)}int{bits}_t", bits, signed) for bits in (32, 64, 16, 8) for signed in (True, False)
+]
 INT, UINT, LONG, ULONG = TYPES[:4]
 LENGTH = 4  # of each array
-ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "&": operator.and_, "|": operator.or_, "^": operator.xor}
+ARITHMETIC = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "&": operator.and_,
+    "|": operator.or_,
+    "^": operator.xor,
+}
 DIVISIONS = {"/": lambda a, b: int(Fraction(a, b)), "%": lambda a, b: a - int(Fraction(a, b)) * b}
-RELATIONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne}
+RELATIONS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
 
 
 class Expression(NamedTuple):
@@ -47,7 +63,9 @@ class Place(NamedTuple):
 
     def read(self):
         def values(lanes, own):
-            return {lane: self.type.wrap(own[lane][key] >> (self.shift or 0)) for lane, key in self.keys(lanes, own).items()}
+            return {
+                lane: self.type.wrap(own[lane][key] >> (self.shift or 0)) for lane, key in self.keys(lanes, own).items()
+            }
 
         return Expression(self.text, self.type, values)
 
@@ -138,14 +156,22 @@ class Expressions:
         if choice == 1:
             return self.pointee()
         name, index = self.random.choice("ab"), self.index(depth)
-        return Place(f"{name}[{index.text}]", INT, lambda lanes, own: {k: (name, v) for k, v in index.values(lanes, own).items()})
+        return Place(
+            f"{name}[{index.text}]", INT, lambda lanes, own: {k: (name, v) for k, v in index.values(lanes, own).items()}
+        )
 
     def place(self, depth):
         choice = self.random.randrange(10)
         if choice < 6 or depth <= 0:
             return self.random.choice(self.scalars)
         if choice == 6:
-            members = [("u.all", ULONG, 0), ("u.w[1]", INT, 32), ("u.w[0]", INT, 0), ("u.h[1]", TYPES[4], 16), ("u.c[5]", TYPES[7], 40)]
+            members = [
+                ("u.all", ULONG, 0),
+                ("u.w[1]", INT, 32),
+                ("u.w[0]", INT, 0),
+                ("u.h[1]", TYPES[4], 16),
+                ("u.c[5]", TYPES[7], 40),
+            ]
             text, kind, shift = self.random.choice(members)
             return variable(text, kind, "u", shift)
         if choice == 7:
@@ -170,15 +196,21 @@ class Expressions:
             return combined(f"!{inner.text}", BOOL, operator.not_, inner)
         if choice < 6:  # a comparison of two random numbers seldom parts a warp
             mixed = binary("+", self.expression(depth - 1), LANE)
-            return binary("==", binary("%", mixed, literal(self.random.choice([2, 3, 5]))), literal(self.random.randrange(2)))
+            return binary(
+                "==", binary("%", mixed, literal(self.random.choice([2, 3, 5]))), literal(self.random.randrange(2))
+            )
         return binary(self.random.choice(list(RELATIONS)), self.expression(depth - 1), self.expression(depth - 1))
 
     def leaf(self, depth):
         random, choice = self.random, self.random.randrange(10)
         if choice < 2:
             kind = random.choice(TYPES[:4])
-            return literal(kind.wrap(random.choice([random.randint(-9, 9), random.getrandbits(64)])) | (kind is INT), kind)
-        return {2: LANE, 3: MASK}.get(choice) or (random.choice(self.counters) if choice == 4 and self.counters else self.place(depth)).read()
+            return literal(
+                kind.wrap(random.choice([random.randint(-9, 9), random.getrandbits(64)])) | (kind is INT), kind
+            )
+        return {2: LANE, 3: MASK}.get(choice) or (
+            random.choice(self.counters) if choice == 4 and self.counters else self.place(depth)
+        ).read()
 
     def expression(self, depth):
         random, choice = self.random, self.random.randrange(14)
@@ -191,7 +223,10 @@ class Expressions:
             odd = binary("|", random.choice([b, binary("%", b, literal(13))]), literal(1))
             return binary(random.choice("/%"), a, random.choice([odd, odd, literal(random.choice([-7, -1, 2, 3, 8]))]))
         if choice == 8:
-            kind, (symbol, function) = a.type.promoted, random.choice([("<<", operator.lshift), (">>", operator.rshift)])
+            kind, (symbol, function) = (
+                a.type.promoted,
+                random.choice([("<<", operator.lshift), (">>", operator.rshift)]),
+            )
             count = binary("&", b, literal(kind.bits - 1))
             return combined(f"({a.text} {symbol} {count.text})", kind, function, a, count)
         if choice == 9:

@@ -80,7 +80,9 @@ def branch(condition, then, otherwise=None):
         yes, no = parted(condition, lanes, own)
         return sorted([*then.run(yes, own), *(otherwise.run(no, own) if otherwise else no)])
 
-    return Statement(f"if ({condition.text}) {{\n{then.text}\n}}" + (f" else {{\n{otherwise.text}\n}}" if otherwise else ""), run)
+    return Statement(
+        f"if ({condition.text}) {{\n{then.text}\n}}" + (f" else {{\n{otherwise.text}\n}}" if otherwise else ""), run
+    )
 
 
 class Function(Expressions):
@@ -88,14 +90,22 @@ class Function(Expressions):
         super().__init__(random, helpers)
         self.name, self.numbers, self.breaks, self.continues, self.labels = name, itertools.count(), [], [], []
         seed, arrays = variable("seed", LONG).read(), [(each, at) for each in "ab" for at in range(LENGTH)]
-        places = [*self.scalars, *(variable(f"{a}[{at}]", INT, (a, at)) for a, at in arrays), variable("u.all", ULONG, "u")]
+        places = [
+            *self.scalars,
+            *(variable(f"{a}[{at}]", INT, (a, at)) for a, at in arrays),
+            variable("u.all", ULONG, "u"),
+        ]
         places += [variable(each, INT) for each in ("s.x", "s.y", "t.x", "t.y")]
-        start = [assign(each, binary("+", binary("*", seed, literal(random.randint(-3, 3))), literal(random.randint(-5, 5)))) for each in places]
+        start = [
+            assign(each, binary("+", binary("*", seed, literal(random.randint(-3, 3))), literal(random.randint(-5, 5))))
+            for each in places
+        ]
         self.result = sequence([*map(mix, (each.read() for each in places)), jump("return hash;", "return")])
         self.body = sequence([*start, self.block(depth), self.result])
         declared = " ".join(f"{each.type.name} {each.text};" for each in self.scalars)
         self.text = (
-            f"__aicore__ uint64_t {name}(int64_t seed) {{\n{declared} int a[{LENGTH}], b[{LENGTH}]; Two s, t; Parts u;\n"
+            f"__aicore__ uint64_t {name}(int64_t seed) {{\n"
+            f"{declared} int a[{LENGTH}], b[{LENGTH}]; Two s, t; Parts u;\n"
             f"uint64_t hash = 0; int* p = &s.x;\n{self.body.text}\n}}\n"
         )
 
@@ -174,7 +184,9 @@ class Function(Expressions):
         return Statement(text.format(i=counter.text, test=test and test.text, body=body.text), run)
 
     def _bounded(self, counter):
-        return binary("<", counter.read(), binary("&", self.random.choice([literal(3), LANE, self.expression(1)]), literal(3)))
+        return binary(
+            "<", counter.read(), binary("&", self.random.choice([literal(3), LANE, self.expression(1)]), literal(3))
+        )
 
     def counted(self, depth):
         return self._loop(depth, "for (int {i} = 0; {test}; ++{i}) {{\n{body}\n}}", self._bounded, step=True)
@@ -184,7 +196,9 @@ class Function(Expressions):
             return sequence([assign(counter, binary("+", counter.read(), literal(1))), body])
 
         if self.random.random() < 0.5:
-            return self._loop(depth, "{{ int {i} = 0; do {{\n{body}\n}} while ({test}); }}", self._bounded, None, False, around)
+            return self._loop(
+                depth, "{{ int {i} = 0; do {{\n{body}\n}} while ({test}); }}", self._bounded, None, False, around
+            )
         return self._loop(depth, "{{ int {i} = 0; while ({test}) {{\n{body}\n}} }}", self._bounded, around=around)
 
     def endless(self, depth):
@@ -200,10 +214,15 @@ class Function(Expressions):
         return self._loop(depth, f"{{{{ int {{i}} = 0; {head} {{{{\n{{body}}\n}}}} }}}}", around=around)
 
     def once(self, depth):
-        return self._loop(depth, "{{ int {i} = 0; do {{\n{body}\n}} while (0); }}", lambda counter: literal(0), None, False)
+        return self._loop(
+            depth, "{{ int {i} = 0; do {{\n{body}\n}} while (0); }}", lambda counter: literal(0), None, False
+        )
 
     def switch(self, depth):
-        value, done = combined("", INT, int, chosen := binary("%", binary("+", self.expression(2), LANE), literal(4))), object()
+        value, done = (
+            combined("", INT, int, chosen := binary("%", binary("+", self.expression(2), LANE), literal(4))),
+            object(),
+        )
         labels = self.random.sample([*range(-2, 4), None], self.random.randint(1, 4))
         self.breaks.append(done)
         arms = [sequence([self.block(depth), *[jump("break;", done)] * self.random.randrange(2)]) for _ in labels]
@@ -216,11 +235,16 @@ class Function(Expressions):
                 active = arm.run(sorted([*active, *(lane for lane in lanes if taken[lane] == label)]), own)
             return own.rejoined([*active, *(lane for lane in lanes if taken[lane] not in labels)], done)
 
-        cases = (f"{'default' if label is None else f'case {label}'}: {{\n{arm.text}\n}}" for label, arm in zip(labels, arms, strict=True))
+        cases = (
+            f"{'default' if label is None else f'case {label}'}: {{\n{arm.text}\n}}"
+            for label, arm in zip(labels, arms, strict=True)
+        )
         return Statement(f"switch (int({chosen.text})) {{\n{' '.join(cases)}\n}}", run)
 
     def labelled(self, depth):
         self.labels.append(label := f"skip{next(self.numbers)}")
         body = self.block(depth)
         self.labels.pop()
-        return Statement(f"{{\n{body.text}\n}}\n{label}:;", lambda lanes, own: own.rejoined(body.run(lanes, own), label))
+        return Statement(
+            f"{{\n{body.text}\n}}\n{label}:;", lambda lanes, own: own.rejoined(body.run(lanes, own), label)
+        )

@@ -3,7 +3,9 @@
 
 namespace cooperative_groups {
 enum __kind : unsigned { __block, __grid, __tile, __coalesced, __large_tile };
-struct __fields { unsigned kind, members, size, meta_rank, meta_size; };
+struct __fields {
+    unsigned kind, members, size, meta_rank, meta_size;
+};
 
 class thread_group {
 public:
@@ -13,17 +15,18 @@ public:
     __device__ unsigned long long num_threads() const { return size(); }
     __device__ unsigned long long thread_rank() const { return __ask<unsigned long long>("thread_rank"); }
 
-    template <class Result, class... A> __device__ Result __ask(const char* question, A... arguments) const
-    {
-        return __simtjit<Result>(
-            "group", question, __own.kind, __own.members, __own.size, __own.meta_rank, __own.meta_size, arguments...);
+    template <class Result, class... A> __device__ Result __ask(const char* question, A... arguments) const {
+        return __simtjit<Result>("group", question, __own.kind, __own.members, __own.size, __own.meta_rank,
+                                 __own.meta_size, arguments...);
     }
 
 private:
     __fields __own;
 };
 
-template <unsigned max_threads = 1024> struct block_tile_memory { char __unused; };
+template <unsigned max_threads = 1024> struct block_tile_memory {
+    char __unused;
+};
 
 struct thread_block : thread_group {
     using thread_group::thread_group;
@@ -56,53 +59,55 @@ template <class Count> struct __subgroup : thread_group {
     __device__ unsigned ballot(int predicate) const { return __ask<unsigned>("ballot", predicate); }
     template <class T> __device__ T shfl(T value, int rank) const { return __moved("shfl", value, rank); }
     template <class T> __device__ T shfl_up(T value, unsigned delta) const { return __moved("shfl_up", value, delta); }
-    template <class T> __device__ T shfl_down(T value, unsigned delta) const { return __moved("shfl_down", value, delta); }
+    template <class T> __device__ T shfl_down(T value, unsigned delta) const {
+        return __moved("shfl_down", value, delta);
+    }
 
-    template <class T, class Control> __device__ T __moved(const char* how, T value, Control control) const
-    {
-        if constexpr (__is_class(T)) return __builtin_bit_cast(T, __moved(how, __builtin_bit_cast(unsigned, value), control));
-        else if constexpr (__is_integral(T) && sizeof(T) < 4) return T(__moved(how, int(value), control));
-        else return __ask<T>(how, value, control);
+    template <class T, class Control> __device__ T __moved(const char* how, T value, Control control) const {
+        if constexpr (__is_class(T))
+            return __builtin_bit_cast(T, __moved(how, __builtin_bit_cast(unsigned, value), control));
+        else if constexpr (__is_integral(T) && sizeof(T) < 4)
+            return T(__moved(how, int(value), control));
+        else
+            return __ask<T>(how, value, control);
     }
 };
 
-struct coalesced_group : __subgroup<unsigned long long> { using __subgroup::__subgroup; };
+struct coalesced_group : __subgroup<unsigned long long> {
+    using __subgroup::__subgroup;
+};
 
 template <unsigned threads, class Parent = void> struct thread_block_tile : __subgroup<unsigned> {
     using __subgroup::__subgroup;
-    template <class Other> __device__ thread_block_tile(const thread_block_tile<threads, Other>& tile) : __subgroup(tile) {}
+    template <class Other> __device__ thread_block_tile(const thread_block_tile<threads, Other>& tile)
+        : __subgroup(tile) {}
     static __device__ constexpr unsigned size() { return threads; }
     static __device__ constexpr unsigned num_threads() { return threads; }
     template <class T> __device__ T shfl_xor(T value, unsigned mask) const { return __moved("shfl_xor", value, mask); }
 };
 
 __device__ inline thread_block this_thread_block() { return thread_block({__block}); }
-template <unsigned max_threads> __device__ inline thread_block this_thread_block(block_tile_memory<max_threads>&)
-{
+template <unsigned max_threads> __device__ inline thread_block this_thread_block(block_tile_memory<max_threads>&) {
     thread_block block({__block, 0, max_threads});
     block.__ask<void>("prepare");
     return block;
 }
 __device__ inline grid_group this_grid() { return grid_group({__grid}); }
-__device__ inline coalesced_group coalesced_threads()
-{
+__device__ inline coalesced_group coalesced_threads() {
     return coalesced_group(this_thread_block().__ask<__fields>("coalesced_threads"));
 }
 
-template <unsigned threads, class Parent> __device__ inline thread_block_tile<threads, Parent> tiled_partition(const Parent& parent)
-{
+template <unsigned threads, class Parent> __device__ inline thread_block_tile<threads, Parent> tiled_partition(
+    const Parent& parent) {
     return thread_block_tile<threads, Parent>(parent.template __ask<__fields>("tiled_partition", threads));
 }
-__device__ inline thread_group tiled_partition(const thread_group& parent, unsigned threads)
-{
+__device__ inline thread_group tiled_partition(const thread_group& parent, unsigned threads) {
     return thread_group(parent.__ask<__fields>("tiled_partition", threads));
 }
-__device__ inline coalesced_group tiled_partition(const coalesced_group& parent, unsigned threads)
-{
+__device__ inline coalesced_group tiled_partition(const coalesced_group& parent, unsigned threads) {
     return coalesced_group(parent.__ask<__fields>("tiled_partition", threads));
 }
-__device__ inline coalesced_group binary_partition(const thread_group& parent, bool predicate)
-{
+__device__ inline coalesced_group binary_partition(const thread_group& parent, bool predicate) {
     return coalesced_group(parent.__ask<__fields>("binary_partition", predicate));
 }
 template <class Group> __device__ inline void sync(const Group& group) { group.sync(); }

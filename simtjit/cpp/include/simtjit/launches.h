@@ -1,26 +1,27 @@
 // `asc_vf_call`, and what clang turns `<<<>>>` into.
 #pragma once
 
-template <auto function, class... A> __device__ inline void __simtjit_start(pipe_t pipe, dim3 threads, A&... arguments)
-{
+template <auto function, class... A> __device__ inline void __simtjit_start(pipe_t pipe, dim3 threads,
+                                                                            A&... arguments) {
     __simtjit_threads<function>((void*)function, pipe, threads.x, threads.y, threads.z, arguments...);
 }
 
-template <class... Parameters> constexpr size_t __simtjit_arity(void (*)(Parameters...)) { return sizeof...(Parameters); }
+template <class... Parameters> constexpr size_t __simtjit_arity(void (*)(Parameters...)) {
+    return sizeof...(Parameters);
+}
 
-template <auto function, class... A> __device__ inline void __simtjit_simt_call(dim3 threads, A&... arguments)
-{
+template <auto function, class... A> __device__ inline void __simtjit_simt_call(dim3 threads, A&... arguments) {
     __simtjit_start<function>(PIPE_V, threads, arguments...);
 }
 
 // A SIMD function takes no shape. Its registers of 256 bytes are 64 threads with one 32-bit element each.
-template <auto function, class... A> __device__ inline void asc_vf_call(A&&... arguments)
-{
-    if constexpr (sizeof...(A) == __simtjit_arity(function)) __simtjit_start<function>(PIPE_V, 64, arguments...);
-    else __simtjit_simt_call<function>(arguments...);
+template <auto function, class... A> __device__ inline void asc_vf_call(A&&... arguments) {
+    if constexpr (sizeof...(A) == __simtjit_arity(function))
+        __simtjit_start<function>(PIPE_V, 64, arguments...);
+    else
+        __simtjit_simt_call<function>(arguments...);
 }
-template <auto function, class... A> __device__ inline void asc_vf_call(dim3 threads, A&&... arguments)
-{
+template <auto function, class... A> __device__ inline void asc_vf_call(dim3 threads, A&&... arguments) {
     __simtjit_start<function>(PIPE_V, threads, arguments...);
 }
 
@@ -36,8 +37,8 @@ struct __simtjit_slot {
     template <class T, class = decltype(uint64_t(*(T*)0))> __simtjit_slot(T number) : x(uint64_t(number)), y(1), z(1) {}
 };
 extern "C" void __simtjit_configure(const __simtjit_slot* slots);
-inline unsigned __cudaPushCallConfiguration(__simtjit_slot a, __simtjit_slot b = {}, __simtjit_slot c = {}, __simtjit_slot = {})
-{
+inline unsigned __cudaPushCallConfiguration(__simtjit_slot a, __simtjit_slot b = {}, __simtjit_slot c = {},
+                                            __simtjit_slot = {}) {
     const __simtjit_slot slots[] = {a, b, c};
     __simtjit_configure(slots);
     return 0;

@@ -17,14 +17,12 @@ public:
     __device__ T GetValue(uint64_t offset) const { return address_[offset]; }
     __device__ void SetValue(uint64_t offset, T value) const { address_[offset] = value; }
     __device__ T& operator()(uint64_t offset) const { return address_[offset]; }
-    __device__ GlobalTensor operator[](uint64_t offset) const
-    {
+    __device__ GlobalTensor operator[](uint64_t offset) const {
         GlobalTensor rest;
         rest.SetGlobalBuffer(address_ + offset, count_ ? count_ - offset : 0);
         return rest;
     }
-    template <class U> __device__ GlobalTensor<U> ReinterpretCast() const
-    {
+    template <class U> __device__ GlobalTensor<U> ReinterpretCast() const {
         GlobalTensor<U> other;
         other.SetGlobalBuffer((U*)address_, count_ * sizeof(T) / sizeof(U));
         return other;
@@ -37,15 +35,20 @@ private:
 };
 
 // A stretch of a buffer. It holds numbers and no pointer, so tensors can be kept in arrays and chosen at run time.
-struct __Stretch { uint32_t start = 0, size = 0, offset = 0, slot = 0; };
+struct __Stretch {
+    uint32_t start = 0, size = 0, offset = 0, slot = 0;
+};
 
 template <class T> class LocalTensor : public __Operand {
 public:
     using PrimType = T;
     LocalTensor() = default;
     __device__ explicit LocalTensor(__Stretch stretch) : __own(stretch) {}
-    __device__ LocalTensor(TPosition, uint32_t address, uint32_t count) : __own{address, uint32_t(AlignUp(count * sizeof(T), ONE_BLK_SIZE))} {}
-    __device__ T* __address() const { return (T*)(__simtjit<char*>("buffer", __own.start, __own.size) + __own.offset * sizeof(T)); }
+    __device__ LocalTensor(TPosition, uint32_t address, uint32_t count)
+        : __own{address, uint32_t(AlignUp(count * sizeof(T), ONE_BLK_SIZE))} {}
+    __device__ T* __address() const {
+        return (T*)(__simtjit<char*>("buffer", __own.start, __own.size) + __own.offset * sizeof(T));
+    }
     __device__ uint64_t GetPhyAddr(uint32_t offset = 0) const { return uint64_t(__address() + offset); }
     __device__ uint32_t GetSize() const { return __own.size / sizeof(T) - __own.offset; }
     __device__ uint32_t GetLength() const { return GetSize() * sizeof(T); }
@@ -53,11 +56,13 @@ public:
     __device__ T GetValue(uint32_t offset) const { return __address()[offset]; }
     template <class U> __device__ void SetValue(uint32_t offset, U value) const { __address()[offset] = value; }
     __device__ T& operator()(uint32_t offset) const { return __address()[offset]; }
-    __device__ LocalTensor operator[](uint32_t offset) const { return LocalTensor({__own.start, __own.size, __own.offset + offset, __own.slot}); }
-    template <class U> __device__ LocalTensor<U> ReinterpretCast() const
-    {
+    __device__ LocalTensor operator[](uint32_t offset) const {
+        return LocalTensor({__own.start, __own.size, __own.offset + offset, __own.slot});
+    }
+    template <class U> __device__ LocalTensor<U> ReinterpretCast() const {
         uint32_t bytes = __own.offset * sizeof(T);
-        __simtjit<void>("require", bytes % sizeof(U) == 0, "misaligned-access", "byte {0} of a buffer is not aligned for this type", bytes);
+        __simtjit<void>("require", bytes % sizeof(U) == 0, "misaligned-access",
+                        "byte {0} of a buffer is not aligned for this type", bytes);
         return LocalTensor<U>({__own.start, __own.size, uint32_t(bytes / sizeof(U)), __own.slot});
     }
 
@@ -68,8 +73,7 @@ public:
 template <Hardware memory = Hardware::UB> class LocalMemAllocator {
 public:
     __device__ uint32_t GetCurAddr() const { return used_; }
-    template <class T> __device__ LocalTensor<T> Alloc(uint32_t count)
-    {
+    template <class T> __device__ LocalTensor<T> Alloc(uint32_t count) {
         LocalTensor<T> tensor(TPosition::VECCALC, used_, count);
         used_ += tensor.__own.size;
         return tensor;
@@ -89,8 +93,7 @@ public:
     __device__ uint64_t GetIndex() const { return index_; }
     __device__ uint64_t GetShape(uint32_t axis) const { return shape_[axis]; }
     __device__ T* GetDataPtr() const { return data_; }
-    __device__ GlobalTensor<T> GetDataObj() const
-    {
+    __device__ GlobalTensor<T> GetDataObj() const {
         uint64_t count = 1;
         for (uint32_t axis = 0; axis < rank_; ++axis) count *= shape_[axis];
         GlobalTensor<T> tensor;
@@ -113,11 +116,11 @@ public:
     __device__ void Init(const void* list, uint32_t = 0, uint32_t = 0) { words_ = (const uint64_t*)list; }
     __device__ uint32_t GetSize() const { return words_[0] > 8 ? words_[1] >> 32 : 0; }
     template <class T> __device__ T* GetDataPtr(uint32_t index) const { return (T*)words_[words_[0] / 8 + index]; }
-    template <class T> __device__ void GetDesc(TensorDesc<T>& tensor, uint32_t index) const
-    {
+    template <class T> __device__ void GetDesc(TensorDesc<T>& tensor, uint32_t index) const {
         uint64_t at = 1;
         for (uint32_t before = 0; before < index; ++before) at += 1 + max(uint32_t(words_[at]), 1u);
-        tensor.rank_ = uint32_t(words_[at]), tensor.index_ = index, tensor.shape_ = words_ + at + 1, tensor.data_ = GetDataPtr<T>(index);
+        tensor.rank_ = uint32_t(words_[at]), tensor.index_ = index, tensor.shape_ = words_ + at + 1,
+        tensor.data_ = GetDataPtr<T>(index);
         for (uint32_t axis = 0; tensor.copy_ && axis < tensor.rank_; ++axis) tensor.copy_[axis] = tensor.shape_[axis];
     }
 

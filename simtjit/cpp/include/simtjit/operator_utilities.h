@@ -17,6 +17,8 @@ template <class T> constexpr T Aligned(T a, T b) { return b ? CeilAlign(a, b) : 
 #define OPS_BUILT_IN_OP_ASCENDC_PLATFORM_INFO_H_
 namespace platform {
 using Ops::Base::GetUbBlockSize, Ops::Base::GetVRegSize;
-template <class T> constexpr bool IsSupportAtomicAddTypeSIMD() { return AscendC::SupportType<T, float, half, bfloat16_t, int8_t, int16_t, int32_t>(); }
+template <class T> constexpr bool IsSupportAtomicAddTypeSIMD() {
+    return AscendC::SupportType<T, float, half, bfloat16_t, int8_t, int16_t, int32_t>();
+}
 }  // namespace platform
 #endif

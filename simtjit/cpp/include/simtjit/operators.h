@@ -14,38 +14,67 @@
 #define ASCENDC_ASSERT(...)
 #define ASCENDC_DEBUG_ASSERT(...)
 
-struct complex32 { half real, imag; };
-struct complex64 { float real, imag; };
+struct complex32 {
+    half real, imag;
+};
+struct complex64 {
+    float real, imag;
+};
 
 namespace AscendC {
 using ::printf;
 template <class... A> __device__ inline void PRINTF(const char* format, A... values) { printf(format, values...); }
 
-constexpr int32_t ONE_BLK_SIZE = 32, ONE_REPEAT_BYTE_SIZE = 256, DEFAULT_BLK_NUM = 8, MAX_REPEAT_TIMES = 255, MIX = 0, AIC = 1, AIV = 2, g_coreType = AIV;
+constexpr int32_t ONE_BLK_SIZE = 32, ONE_REPEAT_BYTE_SIZE = 256, DEFAULT_BLK_NUM = 8, MAX_REPEAT_TIMES = 255, MIX = 0,
+                  AIC = 1, AIV = 2, g_coreType = AIV;
 constexpr uint32_t VECTOR_REG_WIDTH = 256, TOTAL_UB_SIZE = 248 * 1024;
 constexpr uint32_t TWO = 2, FOUR = 4, F32_NEG_INF = 0xFF800000;  // the vendor's internals, which operators use
 
-enum class RoundMode : uint8_t { CAST_NONE, CAST_RINT, CAST_FLOOR, CAST_CEIL, CAST_ROUND, CAST_TRUNC, CAST_ODD, CAST_HYBRID, CAST_EVEN, CAST_ZERO, UNKNOWN };
+enum class RoundMode : uint8_t {
+    CAST_NONE,
+    CAST_RINT,
+    CAST_FLOOR,
+    CAST_CEIL,
+    CAST_ROUND,
+    CAST_TRUNC,
+    CAST_ODD,
+    CAST_HYBRID,
+    CAST_EVEN,
+    CAST_ZERO,
+    UNKNOWN
+};
 enum class MemDsbT { ALL, DDR, UB, SEQ };
 enum class CacheLine { SINGLE_CACHE_LINE, ENTIRE_DATA_CACHE };
 enum class DcciDst { CACHELINE_ALL, CACHELINE_UB, CACHELINE_OUT, CACHELINE_ATOMIC };
 
 // An event is numbered by its two pipes.
-#define __SIMTJIT_EVENTS(from) \
-    from##_S = PIPE_##from * 8 + PIPE_S, from##_V, from##_M, from##_MTE1, from##_MTE2, from##_MTE3, from##_FIX = from##_S + PIPE_FIX
-enum class HardEvent : uint8_t { __SIMTJIT_EVENTS(S), __SIMTJIT_EVENTS(V), __SIMTJIT_EVENTS(M), __SIMTJIT_EVENTS(MTE1), __SIMTJIT_EVENTS(MTE2), __SIMTJIT_EVENTS(MTE3), __SIMTJIT_EVENTS(FIX) };
+#define __SIMTJIT_EVENTS(from)                                                                      \
+    from##_S = PIPE_##from * 8 + PIPE_S, from##_V, from##_M, from##_MTE1, from##_MTE2, from##_MTE3, \
+    from##_FIX = from##_S + PIPE_FIX
+enum class HardEvent : uint8_t {
+    __SIMTJIT_EVENTS(S),
+    __SIMTJIT_EVENTS(V),
+    __SIMTJIT_EVENTS(M),
+    __SIMTJIT_EVENTS(MTE1),
+    __SIMTJIT_EVENTS(MTE2),
+    __SIMTJIT_EVENTS(MTE3),
+    __SIMTJIT_EVENTS(FIX)
+};
 using TEventID = int8_t;
-template <HardEvent event> __device__ inline void SetFlag(int32_t id) { set_flag(pipe_t(int(event) / 8), pipe_t(int(event) % 8), id); }
-template <HardEvent event> __device__ inline void WaitFlag(int32_t id) { wait_flag(pipe_t(int(event) / 8), pipe_t(int(event) % 8), id); }
+template <HardEvent event> __device__ inline void SetFlag(int32_t id) {
+    set_flag(pipe_t(int(event) / 8), pipe_t(int(event) % 8), id);
+}
+template <HardEvent event> __device__ inline void WaitFlag(int32_t id) {
+    wait_flag(pipe_t(int(event) / 8), pipe_t(int(event) % 8), id);
+}
 template <pipe_t pipe> __device__ inline void PipeBarrier() { pipe_barrier(pipe); }
 template <MemDsbT what> __device__ inline void DataSyncBarrier() { dsb(mem_dsb_t(what)); }
-template <bool is_aiv_only = true, class... Workspaces> __device__ inline void SyncAll(const Workspaces&...)
-{
+template <bool is_aiv_only = true, class... Workspaces> __device__ inline void SyncAll(const Workspaces&...) {
     pipe_barrier(PIPE_ALL);
     __simtjit<void>("statement", "grid_sync");
 }
-template <class T, CacheLine, DcciDst = DcciDst::CACHELINE_OUT, class Tensor> __device__ inline void DataCacheCleanAndInvalid(const Tensor& tensor)
-{
+template <class T, CacheLine, DcciDst = DcciDst::CACHELINE_OUT, class Tensor> __device__ inline void
+DataCacheCleanAndInvalid(const Tensor& tensor) {
     asc_dcci_single((void*)tensor.GetPhyAddr());
 }
 
@@ -74,8 +103,7 @@ template <int bit> __device__ inline int64_t ScalarGetCountOfValue(uint64_t x) {
 template <int bit> __device__ inline int64_t ScalarGetSFFValue(uint64_t x) { return __builtin_ffsll(bit ? x : ~x) - 1; }
 
 // With these, `(n + mul_hi(n, magic)) >> shift` is `n / divisor` for every `n` whose top bit is clear.
-template <class T> __device__ inline void GetUintDivMagicAndShift(T& magic, T& shift, T divisor)
-{
+template <class T> __device__ inline void GetUintDivMagicAndShift(T& magic, T& shift, T divisor) {
     shift = divisor > 1 ? 64 - clz(uint64_t(divisor) - 1) : 0;
     uint64_t rest = (shift < 64 ? uint64_t(1) << shift : 0) - uint64_t(divisor), quotient = 0;
     if constexpr (sizeof(T) < 8) {

@@ -1,24 +1,29 @@
 // The library functions that are templates, or that only forward to `intrinsics.h`.
 #pragma once
 
-#define __SIMTJIT_EXTREME(name)                                                                        \
-    template <class A, class B, class = typename __simtjit_when<!__is_same(A, B) && !__is_class(A) && !__is_class(B), void>::type> \
-    __device__ inline auto name(A a, B b) -> decltype(a + b) { return name(decltype(a + b)(a), decltype(a + b)(b)); } \
+#define __SIMTJIT_EXTREME(name)                                                                                  \
+    template <class A, class B,                                                                                  \
+              class = typename __simtjit_when<!__is_same(A, B) && !__is_class(A) && !__is_class(B), void>::type> \
+    __device__ inline auto name(A a, B b) -> decltype(a + b) {                                                   \
+        return name(decltype(a + b)(a), decltype(a + b)(b));                                                     \
+    }                                                                                                            \
     __device__ inline double name(double a, double b) { return __builtin_f##name(a, b); }
 __SIMTJIT_EXTREME(min)
 __SIMTJIT_EXTREME(max)
 __device__ inline double abs(double x) { return __builtin_fabs(x); }
 
 // <cmath>'s names. A `double` is computed in float.
-#define __SIMTJIT_OF_ONE(name)                                                                         \
-    __device__ inline float name(float x) { return name##f(x); }                                       \
-    __device__ inline double name(double x) { return __builtin_##name(x); }                            \
-    template <class T> __device__ inline typename __simtjit_when<__is_integral(T), double>::type name(T x) { return __builtin_##name(x); } \
-    __device__ inline float name(half x) { return name##f(x); }                                        \
+#define __SIMTJIT_OF_ONE(name)                                                                               \
+    __device__ inline float name(float x) { return name##f(x); }                                             \
+    __device__ inline double name(double x) { return __builtin_##name(x); }                                  \
+    template <class T> __device__ inline typename __simtjit_when<__is_integral(T), double>::type name(T x) { \
+        return __builtin_##name(x);                                                                          \
+    }                                                                                                        \
+    __device__ inline float name(half x) { return name##f(x); }                                              \
     __device__ inline float name(bfloat16_t x) { return name##f(x); }
-#define __SIMTJIT_OF_TWO(name)                                                                         \
-    __device__ inline float name(float x, float y) { return name##f(x, y); }                           \
-    __device__ inline double name(double x, double y) { return __builtin_##name(x, y); }               \
+#define __SIMTJIT_OF_TWO(name)                                                           \
+    __device__ inline float name(float x, float y) { return name##f(x, y); }             \
+    __device__ inline double name(double x, double y) { return __builtin_##name(x, y); } \
     __device__ inline float name(float x, int y) { return name##f(x, y); }
 __SIMTJIT_OF_ONE(sqrt) __SIMTJIT_OF_ONE(cbrt) __SIMTJIT_OF_ONE(fabs) __SIMTJIT_OF_ONE(exp) __SIMTJIT_OF_ONE(exp2)
 __SIMTJIT_OF_ONE(expm1) __SIMTJIT_OF_ONE(log) __SIMTJIT_OF_ONE(log2) __SIMTJIT_OF_ONE(log10) __SIMTJIT_OF_ONE(log1p)
@@ -43,8 +48,10 @@ __device__ inline float fma(float x, float y, float z) { return fmaf(x, y, z); }
 #define __shfl_xor asc_shfl_xor
 #define __builtin_cce_dcci(...) ((void)0)
 #define __cce_simt_get_CLOCK64 clock
-#define __SIMTJIT_ATOMIC(name, own) \
-    template <class T, class... A> __device__ inline T name(volatile T* address, A... operands) { return own(address, operands...); }
+#define __SIMTJIT_ATOMIC(name, own)                                                               \
+    template <class T, class... A> __device__ inline T name(volatile T* address, A... operands) { \
+        return own(address, operands...);                                                         \
+    }
 __SIMTJIT_ATOMIC(atomicAdd, asc_atomic_add) __SIMTJIT_ATOMIC(atomicSub, asc_atomic_sub)
 __SIMTJIT_ATOMIC(atomicMax, asc_atomic_max) __SIMTJIT_ATOMIC(atomicMin, asc_atomic_min)
 __SIMTJIT_ATOMIC(atomicExch, asc_atomic_exch) __SIMTJIT_ATOMIC(atomicCAS, asc_atomic_cas)
@@ -57,9 +64,11 @@ template <class T> __device__ inline void asc_stwt(T* address, __simtjit_as<T> v
 __device__ inline void asc_dcci_single(const volatile void* address) { __simtjit<void*>("changing", address); }
 __device__ inline void asc_dcci_entire(const volatile void* address) { __simtjit<void*>("changing", address); }
 
-#define __SIMTJIT_SPACE(test, space, number)                                                                       \
-    __device__ inline unsigned test(const volatile void* address) { return __simtjit<int>("space", address) == number; } \
-    __device__ inline size_t __cvta_generic_to_##space(const volatile void* address) { return (size_t)address; }   \
+#define __SIMTJIT_SPACE(test, space, number)                                                                     \
+    __device__ inline unsigned test(const volatile void* address) {                                              \
+        return __simtjit<int>("space", address) == number;                                                       \
+    }                                                                                                            \
+    __device__ inline size_t __cvta_generic_to_##space(const volatile void* address) { return (size_t)address; } \
     __device__ inline void* __cvta_##space##_to_generic(size_t address) { return (void*)address; }
 __SIMTJIT_SPACE(__isGlobal, global, 1)
 __SIMTJIT_SPACE(__isUbuf, ubuf, 2)
@@ -68,21 +77,24 @@ __SIMTJIT_SPACE(__isLocal, local, 3)
 __device__ inline void* memcpy(void* to, const void* from, size_t bytes) { return __builtin_memcpy(to, from, bytes); }
 __device__ inline void* memset(void* to, int byte, size_t bytes) { return __builtin_memset(to, byte, bytes); }
 
-template <class T> __device__ inline auto __simtjit_printed(T value)
-{
+template <class T> __device__ inline auto __simtjit_printed(T value) {
     if constexpr (__is_integral(T) || __is_enum(T)) {
-        if constexpr (sizeof(T) < sizeof(int)) return int(value);
-        else return value;
-    } else return value;
+        if constexpr (sizeof(T) < sizeof(int))
+            return int(value);
+        else
+            return value;
+    } else
+        return value;
 }
-template <class... A> __device__ inline int printf(const char* format, A... values)
-{
+template <class... A> __device__ inline int printf(const char* format, A... values) {
     __simtjit<void>("printf", format, __simtjit_printed(values)...);
     return 0;
 }
 
 extern "C" void __simtjit_host_assertion(const char* text, const char* file, int line);
-inline void __simtjit_failed(const char* text, const char* file, int line) { __simtjit_host_assertion(text, file, line); }
+inline void __simtjit_failed(const char* text, const char* file, int line) {
+    __simtjit_host_assertion(text, file, line);
+}
 __device__ inline void __simtjit_failed(const char* text, const char*, int) { __simtjit<void>("assertion", text); }
 #define __simtjit_assert(holds, ...) ((holds) ? (void)0 : __simtjit_failed(#holds, __FILE__, __LINE__))
 #ifdef NDEBUG

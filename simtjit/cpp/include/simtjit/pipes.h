@@ -12,15 +12,18 @@ struct __simtjit_core {  // the translator starts it as zeros
 };
 __device__ inline __simtjit_core& __simtjit_own() { return *__simtjit<__simtjit_core*>("core"); }
 
-__device__ inline void set_flag(pipe_t from, pipe_t to, int id) { __simtjit<void>("pipe", "set", id, int(from), int(to)); }
-__device__ inline void wait_flag(pipe_t from, pipe_t to, int id) { __simtjit<void>("pipe", "wait", id, int(from), int(to)); }
+__device__ inline void set_flag(pipe_t from, pipe_t to, int id) {
+    __simtjit<void>("pipe", "set", id, int(from), int(to));
+}
+__device__ inline void wait_flag(pipe_t from, pipe_t to, int id) {
+    __simtjit<void>("pipe", "wait", id, int(from), int(to));
+}
 __device__ inline void pipe_barrier(pipe_t pipe) { __simtjit<void>("pipe", "drain", 0, int(pipe)); }
 __device__ inline void __simtjit_lock(pipe_t pipe, int id) { __simtjit<void>("pipe", "lock", id, int(pipe)); }
 __device__ inline void __simtjit_unlock(pipe_t pipe, int id) { __simtjit<void>("pipe", "unlock", id, int(pipe)); }
 
 // The scalar unit waits for its own accesses, so whatever it starts afterwards sees them.
-__device__ inline void dsb(mem_dsb_t)
-{
+__device__ inline void dsb(mem_dsb_t) {
     constexpr int id = 15;  // above those of `event_t`
     set_flag(PIPE_S, PIPE_V, id), wait_flag(PIPE_S, PIPE_V, id);
     set_flag(PIPE_S, PIPE_MTE2, id), wait_flag(PIPE_S, PIPE_MTE2, id);
@@ -28,32 +31,47 @@ __device__ inline void dsb(mem_dsb_t)
     __simtjit<void>("statement", "threadfence");
 }
 
-template <class T> struct __simtjit_element { using type = T; };
-template <> struct __simtjit_element<void> { using type = uint8_t; };
+template <class T> struct __simtjit_element {
+    using type = T;
+};
+template <> struct __simtjit_element<void> {
+    using type = uint8_t;
+};
 template <int size> struct __simtjit_bits;
-template <> struct __simtjit_bits<1> { using type = uint8_t; };
-template <> struct __simtjit_bits<2> { using type = uint16_t; };
-template <> struct __simtjit_bits<4> { using type = uint32_t; };
-template <> struct __simtjit_bits<8> { using type = uint64_t; };
+template <> struct __simtjit_bits<1> {
+    using type = uint8_t;
+};
+template <> struct __simtjit_bits<2> {
+    using type = uint16_t;
+};
+template <> struct __simtjit_bits<4> {
+    using type = uint32_t;
+};
+template <> struct __simtjit_bits<8> {
+    using type = uint64_t;
+};
 template <class T> using __simtjit_bits_of = typename __simtjit_bits<sizeof(T)>::type;
 
-// Lengths are in bytes, and a pitch runs from one row's start to the next. A `step` of 0 repeats each row's first element.
+// Lengths are in bytes, and a pitch runs from one row's start to the next. A `step` of 0 repeats each row's first
+// element.
 template <class T>
-__device__ inline void __simtjit_copy(pipe_t pipe, T* to, const void* from, int64_t rows, int64_t bytes, int64_t to_pitch, int64_t from_pitch, int step = 1)
-{
+__device__ inline void __simtjit_copy(pipe_t pipe, T* to, const void* from, int64_t rows, int64_t bytes,
+                                      int64_t to_pitch, int64_t from_pitch, int step = 1) {
     constexpr int size = alignof(typename __simtjit_element<T>::type);
-    __simtjit<void>("copy", int(pipe), size < 8 ? size : 8, step, to, from, rows, bytes, rows > 1 ? to_pitch : 0, rows > 1 ? from_pitch : 0);
+    __simtjit<void>("copy", int(pipe), size < 8 ? size : 8, step, to, from, rows, bytes, rows > 1 ? to_pitch : 0,
+                    rows > 1 ? from_pitch : 0);
 }
 
-template <class T> __device__ inline void __simtjit_fill(pipe_t pipe, T* to, __simtjit_bits_of<T> bits, int64_t rows, int64_t bytes, int64_t pitch)
-{
+template <class T> __device__ inline void __simtjit_fill(pipe_t pipe, T* to, __simtjit_bits_of<T> bits, int64_t rows,
+                                                         int64_t bytes, int64_t pitch) {
     __simtjit<void>("fill", int(pipe), to, bits, rows, bytes, rows > 1 ? pitch : 0);
 }
 
 // Each row has `left` bytes of padding before it, and `right` after it. They hold `bits`, or else its first element.
 template <class T>
-__device__ inline void __simtjit_load(T* to, const void* from, int64_t rows, int64_t bytes, int64_t to_pitch, int64_t from_pitch, int64_t left, int64_t right, bool is_constant, uint64_t bits)
-{
+__device__ inline void __simtjit_load(T* to, const void* from, int64_t rows, int64_t bytes, int64_t to_pitch,
+                                      int64_t from_pitch, int64_t left, int64_t right, bool is_constant,
+                                      uint64_t bits) {
     T *start = (T*)((char*)to + left), *end = (T*)((char*)start + bytes);
     __simtjit_copy(PIPE_MTE2, start, from, rows, bytes, to_pitch, from_pitch);
     if (is_constant) {
@@ -66,17 +84,18 @@ __device__ inline void __simtjit_load(T* to, const void* from, int64_t rows, int
 }
 
 template <class T>
-__simt_vf__ inline void __simtjit_add_rows(T* to, const T* from, int64_t rows, int64_t count, int64_t to_pitch, int64_t from_pitch)
-{
+__simt_vf__ inline void __simtjit_add_rows(T* to, const T* from, int64_t rows, int64_t count, int64_t to_pitch,
+                                           int64_t from_pitch) {
     for (int64_t row = 0; row < rows; ++row) {
         for (int64_t column = threadIdx.x; column < count; column += blockDim.x) {
-            __simtjit<void>("add_to", (T*)((char*)to + row * to_pitch) + column, ((const T*)((const char*)from + row * from_pitch))[column]);
+            __simtjit<void>("add_to", (T*)((char*)to + row * to_pitch) + column,
+                            ((const T*)((const char*)from + row * from_pitch))[column]);
         }
     }
 }
 
-template <class T> __device__ inline void __simtjit_store(T* to, const T* from, int64_t rows, int64_t bytes, int64_t to_pitch, int64_t from_pitch)
-{
+template <class T> __device__ inline void __simtjit_store(T* to, const T* from, int64_t rows, int64_t bytes,
+                                                          int64_t to_pitch, int64_t from_pitch) {
     if (!__simtjit_own().adds_atomically) {
         __simtjit_copy(PIPE_MTE3, to, from, rows, bytes, to_pitch, from_pitch);
     } else if constexpr (__is_class(T) || __is_same(T, bool) || __is_same(T, void)) {

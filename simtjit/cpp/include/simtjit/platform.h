@@ -6,8 +6,7 @@ namespace platform_ascendc {
 enum class CoreMemType { UB };
 
 struct PlatformAscendC {
-    uint32_t GetCoreNumAiv() const
-    {
+    uint32_t GetCoreNumAiv() const {
         int64_t cores = 0;
         aclrtGetDeviceInfo(0, ACL_DEV_ATTR_VECTOR_CORE_NUM, &cores);
         return uint32_t(cores);
@@ -17,8 +16,7 @@ struct PlatformAscendC {
 };
 
 struct PlatformAscendCManager {
-    static PlatformAscendC* GetInstance(const char* = nullptr)
-    {
+    static PlatformAscendC* GetInstance(const char* = nullptr) {
         static PlatformAscendC only;
         return &only;
     }

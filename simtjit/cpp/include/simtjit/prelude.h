@@ -41,15 +41,19 @@
 template <class Result, class... Arguments>
 __device__ Result __simtjit(const char* name, Arguments...);
 template <auto function_, class... Arguments>
-__device__ void __simtjit_threads(void* function, int pipe, unsigned x, unsigned y, unsigned z, Arguments&... arguments)
-{
+__device__ void __simtjit_threads(void* function, int pipe, unsigned x, unsigned y, unsigned z,
+                                  Arguments&... arguments) {
     function_(arguments...);
 }
 
-template <class T> struct __simtjit_same { using type = T; };
+template <class T> struct __simtjit_same {
+    using type = T;
+};
 template <class T> using __simtjit_as = typename __simtjit_same<T>::type;  // not deduced
 template <bool holds, class T> struct __simtjit_when {};
-template <class T> struct __simtjit_when<true, T> { using type = T; };
+template <class T> struct __simtjit_when<true, T> {
+    using type = T;
+};
 
 #include "types.h"
 #include "intrinsics.h"

@@ -1,0 +1,150 @@
+import io
+
+import numpy as np
+import pytest
+
+import simtjit
+from simtjit.support.settings import using_tool
+from simtjit.tools.debugger.session import Debugger
+from tests.cpp.support import findings, line_of, load
+
+
+@pytest.mark.parametrize(
+    ("body", "kind", "array"),
+    [
+        ("__ubuf__ int tile[2][32]; tile[t / 32][t % 32] = t;\nx[t] = tile[1 - t / 32][t % 32];", "race", "tile"),
+        ("int best; if (t % 2) best = 0;\nx[t] = best;", "uninitialized-read", "best"),
+        ("struct { int a, b; } pair; pair.a = t;\nx[t] = pair.b;", "uninitialized-read", "pair"),
+        ("int own[4]; own[0] = 1;\nx[t] = own[t % 4];", "uninitialized-read", "own"),
+        ("for (int i = 0; i < 2; ++i) { int fresh; if (!i) fresh = 1;\nx[t] = fresh; }", "uninitialized-read", "fresh"),
+        ("if (t % 2)\nx[t] = asc_shfl_xor(t, 1);", "undefined-shuffle", None),
+    ],
+)
+def test_a_finding_names_the_line_and_the_variable(engine, body, kind, array):
+    text = f"__global__ void k(int* x) {{ int t = threadIdx.x;\n{body} // here\n}}"
+    (found,) = findings(lambda: load(text).k[64](np.zeros(64, np.int32)))
+    assert (found.kind, found.array) == (kind, array) and line_of(text) in (found.lineno, found.other_lineno)
+    quiet = load(text.replace("// here", f"// simtjit: ignore[{kind}]"))
+    assert findings(lambda: quiet.k[64](np.zeros(64, np.int32))) == []
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "int v; if (t % 32 == 0) v = t; x[t] = asc_shfl(v, 0);",
+        "struct P { char c; int n; } p, q; p.c = 1, p.n = t; q = p; ((P*)x)[t] = q;",
+        "struct { int a : 3, b : 5; } f; f.a = 1; x[t] = f.a;",
+        "float3 v = make_float3(1, 2, t); __ubuf__ float3 kept[64]; kept[t] = v; __syncthreads(); "
+        "((float3*)x)[t] = kept[63 - t];",
+    ],
+)
+def test_what_is_unset_but_never_used_is_no_finding(body):
+    module = load(f"__global__ void k(int* x) {{ int t = threadIdx.x; {body} }}")
+    assert findings(lambda: module.k[64](np.zeros(256, np.int32))) == []
+
+
+MESSAGE = """
+    __global__ void k(int* data, int* flag, int* out) {{
+        if (blockIdx.x == {writer}) {{
+            *data = 7;
+            {publish}
+        }} else {{
+            {wait}
+            out[blockIdx.x] = *data;
+        }}
+    }}"""
+
+
+@pytest.mark.parametrize("writer", [0, 2])
+@pytest.mark.parametrize(
+    ("publish", "wait", "races"),
+    [
+        ("asc_threadfence(); *flag = 1;", "while (!*(volatile int*)flag);", set()),
+        ("asc_threadfence(); *flag = 1;", "while (!asc_atomic_add(flag, 0));", set()),
+        ("asc_threadfence(); asc_stcg(flag, 1);", "do asc_dcci_single(flag); while (!*flag);", set()),
+        ("asc_threadfence(); asc_atomic_add(flag, 1);", "while (!asc_ldcg(flag));", set()),
+        ("asc_threadfence(); *flag = 1;", "while (!*flag);", {"data", "flag"}),
+        ("*flag = 1;", "while (!*(volatile int*)flag);", {"data", "flag"}),
+        ("asc_threadfence_block(); *flag = 1;", "while (!*(volatile int*)flag);", {"data"}),
+        ("asc_threadfence(); *flag = 1; *data = 7;", "while (!*(volatile int*)flag);", {"data"}),
+    ],
+)
+def test_a_store_after_a_fence_publishes_to_a_load_that_bypasses_the_cache(writer, publish, wait, races):
+    kernel = load(MESSAGE.format(writer=writer, publish=publish, wait=wait)).k[3, 1]
+    found = findings(lambda: kernel(*np.zeros((3, 3), np.int32)))
+    assert {each.array for each in found if each.kind == "race"} == races
+
+
+def test_a_struct_that_ends_in_bytes_is_copied_whole():
+    module = load("""
+        struct alignas(8) Tagged { int n; char tag[4]; };
+        __global__ void k(int* x) { Tagged own = *(Tagged*)x; *(Tagged*)(x + 2) = own; }""")
+    module.k[1](x := np.int32([1, -2, 0, 0]))
+    assert x.tolist() == [1, -2, 1, -2]
+
+
+COLUMNS = """
+    struct Place { int row, column; };
+    __aicore__ float doubled(float v)
+    {
+        return v * 2;
+    }
+    __global__ void k(float* x, int unused)
+    {
+        __ubuf__ float tile[32][32];
+        Place at{threadIdx.y, threadIdx.x};
+        float* mine = x + at.row * 32 + at.column;
+        tile[at.row][at.column] = *mine;
+        asc_syncthreads();
+        if (unused < 0 && at.row > 99)
+            return;  // never <b>
+        *mine = doubled(tile[at.column][at.row]);  // here
+    }"""
+
+
+def transposed(module):
+    module.k[1, (32, 32)](x := np.arange(1024, dtype=np.float32), 0)
+    assert (x == np.arange(1024).reshape(32, 32).T.ravel() * 2).all()
+
+
+def test_the_profiler_counts_cpp_lines(tmp_path):
+    with simtjit.profile() as profile:
+        transposed(load(COLUMNS))
+    (launch,) = profile.launches
+    (worst,) = (each for each in launch.lines.values() if each.counters["shared_conflicts"])
+    assert (worst.lineno, worst.counters["shared_conflicts"]) == (line_of(COLUMNS), 15 * 32)
+    assert worst.counters["global_store_sectors"] == 32 and "pad the row to 34" in worst.advice[0]
+    for name in ("p.lcov", "p.html", "p.json"):
+        profile.save(tmp_path / name)
+    covered = (tmp_path / "p.lcov").read_text()
+    assert f"DA:{line_of(COLUMNS)},32\n" in covered and f"DA:{line_of(COLUMNS, 'never')},0\n" in covered
+    assert "never &lt;b&gt;" in (tmp_path / "p.html").read_text()
+    assert simtjit.load_profile(tmp_path / "p.json").launches[0].name == "k"
+
+
+def test_the_debugger_shows_cpp_variables(monkeypatch, capsys):
+    commands = [
+        "p at.row.max(), at.column.max(), unused.max()",
+        "p mine[5][0], tile[1, 2]",
+        "list",
+        "s",
+        "p v.max()",
+        "where",
+        "c",
+    ]
+    monkeypatch.setattr("sys.stdin", io.StringIO("\n".join(commands)))
+    with using_tool("watcher", Debugger(0, 0, [str(line_of(COLUMNS))])):
+        transposed(load(COLUMNS))
+    said = capsys.readouterr().out
+    assert all(
+        each in said for each in ("(0, 31, 0)", "(5.0, 34.0)", "asc_syncthreads();", "-> return v * 2;", "992.0")
+    )
+
+
+def test_a_trace_and_an_inspection_follow_the_source():
+    module = load(COLUMNS)
+    with simtjit.trace() as trace:
+        transposed(module)
+    assert [each.lineno for each in trace.steps][:7] == [9, 10, 11, 12, 13, 15, 4]
+    variables = module.k.inspect(np.zeros(1024, np.float32), 0).variables
+    assert ("doubled", 2, "v", "float32") in variables
