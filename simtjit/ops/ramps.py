@@ -69,11 +69,17 @@ class LaneBound(Operator):
 
     def lower(self, emit: Emitter, node: Apply, value: Reg) -> Reg:
         loosest = emit.code.constant(Range.of(node.dtype)[self.end], node.dtype)
-        steps = value.known_steps() if isinstance(value, Ramp) else None
-        if not isinstance(value, Ramp) or steps is None or sum(map(abs, steps)) > node.dtype.highest:
+        if not isinstance(value, Ramp):
             return loosest if value.lanes else value
-        ends = value.ends()
-        return ends[0].le(ends[1]).select(ends[self.end], loosest)
+        steps, ends = value.known_steps(), value.ends()
+        is_plain = ends[0].le(ends[1])
+        if steps is None:  # five steps this short cannot go all the way round
+            limit = 1 << node.dtype.bits - 4
+            for step in value.steps:
+                is_plain &= (step + limit).bits().lt(2 * limit)
+        elif sum(map(abs, steps)) > node.dtype.highest:
+            return loosest
+        return is_plain.select(ends[self.end], loosest)
 
     def needs_threads(self, node: Apply) -> bool:
         return True

@@ -12,11 +12,12 @@ from simtjit.ops.arithmetic import Multiply
 from simtjit.ops.bits import Bitwise, ShiftLeft, ShiftRight
 from simtjit.ops.compare import Select
 from simtjit.ops.convert import Convert
+from simtjit.ops.ramps import Distance
 from simtjit.ops.threads import LaneId
 from simtjit.passes.rewriter import Rewriter
 from simtjit.passes.strides import Strides, chunk_bits
 from simtjit.passes.uniformity import Steps
-from simtjit.support.dtypes import UNSIGNED
+from simtjit.support.dtypes import SIGNED, UNSIGNED
 
 
 def make_ramps(program: Program) -> Program:
@@ -71,6 +72,9 @@ class _RampMaker(Rewriter):
                 for each in operands
             )
             return builder.binary("subtract", builder.apply(node.op, node.dtype, *lane), base)
+        if node.is_a(Distance):
+            step = self.step(operands[0], bit)
+            return builder.convert(builder.convert(step, SIGNED[step.dtype.bits]), node.dtype)
         scales = node.is_a(Multiply, ShiftLeft)
         steps = [each if scales and each not in self.ramps else self.step(each, bit) for each in operands]
         if node.is_a(Select):

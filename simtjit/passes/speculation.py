@@ -38,6 +38,7 @@ from simtjit.passes.rewriter import Rewriter
 from simtjit.passes.strides import Strides, can_ramp
 from simtjit.passes.uniformity import UNIFORM, Pattern
 from simtjit.support.dtypes import BOOL, INT32, UNSIGNED, WARP_SIZE
+from simtjit.vector.moves import RUN_BITS
 
 MAX_SPLITS = 3  # each one adds a copy of the code that follows it
 _GUESSABLE = (FlooredDivision, ShiftRight, And, Extreme, Comparison, Convert)
@@ -76,9 +77,11 @@ class _Guesses(Strides):
             return found
         varying = [place for place, each in enumerate(node.operands) if not self.is_uniform(each)]
         ramp = self.pattern(node.operands[varying[0]])
-        if len(varying) > 1 or ramp is None or ramp.known_steps is None:
+        if len(varying) > 1 or ramp is None:
             return None
-        found = _guess(node, ramp, varying[0], sum(map(abs, ramp.known_steps)))
+        if ramp.known_steps is None and not (node.is_a(Convert) and None not in ramp.steps[:RUN_BITS]):
+            return None  # a 32-bit `y * width + x` is widened, where a warp spans rows
+        found = _guess(node, ramp, varying[0], sum(map(abs, ramp.known_steps or ())))
         if found is not None:
             self.guessed[node] = varying[0]
         return found

@@ -75,7 +75,7 @@ class Strides(Uniformity):
         return span.low - spread if span.high - span.low + 2 * spread < 1 << widening.operands[0].dtype.bits else None
 
     def rule_distance(self, node: Apply, a: Pattern, b: Pattern) -> Pattern | None:
-        return Pattern(a.steps) if a.known_steps is not None and b.is_flat else None
+        return Pattern(a.steps) if b.is_flat else None
 
     # Where each step is a bit of its own that the base lacks, bitwise operations act on the steps one by one.
 

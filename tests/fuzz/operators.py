@@ -21,6 +21,7 @@ class Operators(Statements):
         idioms += [self.registers, self.insertion] * 2 * (not strict)
         self.opening = self.random.sample(idioms, self.pick(0, 0, 1, 1, 2))
         self.compound += self.opening[:1]
+        self.opening += [self.narrow_rows] * (seed % 8 == 3)
 
     def registers(self):
         """A small local array, filled by a loop and then used at constant, uniform or varying places."""
@@ -106,6 +107,15 @@ class Operators(Statements):
             if self.chance(0.4):
                 self.has_races = True
                 self.emit(f"in_{self.pick(*self.inputs)}[{place}] = {self.integer(1)}")
+
+    def narrow_rows(self):
+        """A 32-bit `y * pitch + x`, which may wrap between the rows that a warp spans."""
+        dtype, pitch = self.pick("int32", "uint32"), self.pick("n", "(0 - n)", "(n << 24)", "(n * 715827883)")
+        row, column = (self.cast(dtype, f"simt.linear_thread_idx() {each}") for each in (">> 3", "& 7"))
+        at = self.declare("p", self.cast("int64", f"{row} * {self.cast(dtype, pitch)} + {column}"))
+        self.keep(at)
+        with self.nested(f"if {at} >= 0 and {at} < {INPUT_SIZE}:"):
+            self.keep(f"in_int32[{at}]")
 
     def resampled(self, position):
         """An index into an input that comes from floats, or is mirrored at the edges."""

@@ -1,5 +1,7 @@
 """A speculation's test belongs to one warp, and sends all of its lanes the same way."""
 
+import inspect
+
 import numpy as np
 import pytest
 
@@ -41,3 +43,17 @@ def test_a_bound_that_is_the_same_only_within_a_row_keeps_the_warp_together(inde
     kernel_of("x, bounds, width, out", body)[160](x, bounds, 48, out)
     i = np.arange(160)
     assert out.tolist() == x[BOUNDED[index](i, bounds[i // 48])].reshape(5, 32).sum(axis=1).repeat(32).tolist()
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint32"])
+@pytest.mark.parametrize("pitch", [20, -20, 2**28 - 1, 2**28 + 3, 2**31 - 1, -(2**31), -(2**30) - 1])
+@pytest.mark.parametrize("start", [0, 100, 2**31 - 9, -5])
+def test_a_32_bit_index_over_the_rows_of_a_warp_wraps(dtype, pitch, start):
+    body = f"""
+        t = simt.thread_idx()
+        at = np.int64(np.{dtype}(t.y) * np.{dtype}(pitch) + np.{dtype}(t.x) + np.{dtype}(start))
+        out[t.y, t.x] = x[at] if 0 <= at < 300 else at"""
+    x, out = np.arange(300) ** 2, np.zeros((8, 8), np.int64)
+    kernel_of("x, pitch, start, out", inspect.cleandoc(body))[1, (8, 8)](x, pitch, start, out)
+    at = (np.arange(8)[:, None] * pitch + np.arange(8) + start).astype(dtype).astype(np.int64)
+    assert (out == np.where((at >= 0) & (at < 300), at**2, at)).all()
