@@ -16,6 +16,7 @@ SMALL_SIZES = {
     "moe_dispatch": 20,
     "kv_scatter": 5,
     "transpose": 64,
+    "top_experts": 21,
 }
 
 
@@ -23,6 +24,12 @@ SMALL_SIZES = {
 def test_a_worked_kernel_checks_itself(engine, name, capsys):
     importlib.import_module(f"kernels.{name}").main(SMALL_SIZES[name])
     assert "matches NumPy" in capsys.readouterr().out
+
+
+def test_the_worked_program_checks_itself():
+    program = Path(__file__).parents[1] / "kernels" / "histogram.asc"
+    command = [sys.executable, "-m", "simtjit", "run", "--sanitize", program, "--", "30000"]
+    assert "30000 bytes matches" in subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
 
 def test_a_sweep_over_dask_brings_back_results_and_faults():

@@ -1,5 +1,7 @@
 // `kernel_operator.h`, as far as SIMT operators and their scalar code use it.
 #pragma once
+#include <cfloat>
+#include <climits>
 #include <cstddef>
 #include <cstdint>
 #include <limits>

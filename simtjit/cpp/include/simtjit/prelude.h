@@ -36,6 +36,8 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#define INFINITY (__builtin_inff())
+#define NAN (__builtin_nanf(""))
 
 // The translator knows these two templates by name.
 template <class Result, class... Arguments>
