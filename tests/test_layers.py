@@ -85,3 +85,7 @@ def test_only_the_vocabularies_and_decorators_know_the_python_front_end():
 def test_no_import_is_circular():
     graph = {name.removesuffix(".__init__"): set(imports_of(name, text, False)) for name, text in SOURCES.items()}
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def test_no_property_has_a_lock_that_a_fork_could_copy():
+    assert [name for name, text in SOURCES.items() if "@functools.cached_property" in text] == []

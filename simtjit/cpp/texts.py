@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import linecache
 import os
 import re
@@ -10,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from simtjit.support.errors import Position
+from simtjit.support.lazy import cached_property
 
 
 @dataclass
@@ -20,7 +20,7 @@ class Text:
     def __getstate__(self) -> dict[str, Any]:
         return {"name": self.name, "content": self.content}
 
-    @functools.cached_property
+    @cached_property
     def lines(self) -> list[bytes]:
         lines = re.split(rb"\r\n|\r|\n", self.content)
         # The debugger lists lines from there. An entry with no time is never read again.

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from simtjit.ir.nodes import Memory, Value
+from simtjit.support.lazy import cached_property
 
 
 class ArrayWords(NamedTuple):
@@ -61,16 +61,16 @@ Parameter = ScalarParameter | ArrayParameter
 
 
 class Parameters(tuple[Parameter, ...]):
-    @functools.cached_property
+    @cached_property
     def places(self) -> dict[Memory | Value, int]:
         """What each of a launch's words stands for, in order, and its place among them."""
         return {word: place for place, word in enumerate(word for each in self for word in each.words)}
 
-    @functools.cached_property
+    @cached_property
     def arrays(self) -> dict[Memory, ArrayParameter]:
         return {each.memory: each for each in self if isinstance(each, ArrayParameter)}
 
-    @functools.cached_property
+    @cached_property
     def values(self) -> dict[Value, int]:
         """The scalars, sizes and strides, with their places."""
         return {word: place for word, place in self.places.items() if isinstance(word, Value)}

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from simtjit.support.dtypes import BOOL, DType
+from simtjit.support.lazy import cached_property
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +22,7 @@ class Family:
     def of(*dtypes: DType) -> Family:
         return Family(" or ".join(map(str, dtypes)), dtypes.__contains__)
 
-    @functools.cached_property
+    @cached_property
     def any(self) -> Family:
         """Any member, whichever the other mentions are."""
         return Family(f"any {self.name}", self.includes, is_bound=False)

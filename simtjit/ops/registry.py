@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import enum
-import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn, Protocol, TypeVar, cast
@@ -15,6 +14,7 @@ from simtjit.ir.nodes import Apply, Memory
 from simtjit.ir.operation import OPERATIONS, Operation
 from simtjit.support.dtypes import DType
 from simtjit.support.errors import Error
+from simtjit.support.lazy import cached_property
 from simtjit.support.public_names import Public
 
 Lanes = NDArray[Any]  # 32 values; those of inactive lanes mean nothing
@@ -97,7 +97,7 @@ class Intrinsic(Public):
         self.__name__, self._signature, self.__doc__ = name, signature, doc
         self.call, self.visibility, self.pointers, self.takes_element = call, visibility, pointers, takes_element
 
-    @functools.cached_property
+    @cached_property
     def __signature__(self) -> inspect.Signature:
         """A program uses few of the names, and making every signature would slow its start."""
         return self._signature() if callable(self._signature) else self._signature

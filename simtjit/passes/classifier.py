@@ -26,6 +26,7 @@ from simtjit.passes.padding import can_pad, pitch_for
 from simtjit.passes.ranges import Ranges
 from simtjit.passes.versions import FEW_BLOCKS, Assumptions, Exact, takes_shape_from_launch
 from simtjit.support.dtypes import FLOATS, INT64, WARP_SIZE
+from simtjit.support.lazy import cached_property
 
 _GRID = ("blocks", "grid_dim.x", "grid_dim.y", "grid_dim.z")
 Claims = tuple[tuple[int, ...], tuple[int, ...]]  # the `narrow` and `natural` of `Assumptions`
@@ -125,11 +126,11 @@ class Classifier:
             latest = self._latest = box, claims
         return latest
 
-    @functools.cached_property
+    @cached_property
     def _can_pad(self) -> bool:
         return can_pad(self._program)
 
-    @functools.cached_property
+    @cached_property
     def _doubts(self) -> dict[int, tuple[Apply, bool]]:
         """The operations whose range only a launch can show, by number, each with whether its sign matters."""
         usual = Assumptions(small=tuple(self._integers))

@@ -16,6 +16,7 @@ from simtjit.ir.operation import Effect
 from simtjit.passes.rewriter import Rewriter
 from simtjit.passes.uniformity import Uniformity
 from simtjit.support.dtypes import BOOL
+from simtjit.support.lazy import cached_property
 
 MAX_COST = 16  # of one side
 MAX_CHAIN_COST, MAX_CHAIN_NODES = 64, 160
@@ -30,7 +31,7 @@ def branches_to_selects(program: Program) -> Program:
 class _Selects(Rewriter):
     found_one = False
 
-    @functools.cached_property
+    @cached_property
     def uniformity(self) -> Uniformity:
         return Uniformity(self.program)
 

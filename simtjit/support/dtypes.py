@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from simtjit.support.lazy import cached_property
+
 WARP_SIZE = 32
 ALL_LANES = (1 << WARP_SIZE) - 1
 
@@ -45,11 +47,11 @@ class DType:
     def floating(self) -> bool:
         return self.kind == "float"
 
-    @functools.cached_property
+    @cached_property
     def lowest(self) -> int:
         return -(1 << (self.bits - 1)) if self.signed else 0
 
-    @functools.cached_property
+    @cached_property
     def highest(self) -> int:
         return 1 if self.kind == "bool" else (1 << (self.bits - self.signed)) - 1
 
@@ -62,7 +64,7 @@ class DType:
         """Return the value of this integer type that has `number`'s low bits."""
         return (number - self.lowest) % (1 << self.bits) + self.lowest
 
-    @functools.cached_property
+    @cached_property
     def numpy(self) -> np.dtype[Any]:
         if self.member is not None:
             return np.dtype([(name, self.member.numpy) for name in "xy"])

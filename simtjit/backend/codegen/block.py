@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -21,6 +20,7 @@ from simtjit.ops.warp import ReadLane
 from simtjit.passes.uniformity import Uniformity
 from simtjit.support.dtypes import BOOL, INT64, UINT8, UINT32, UINT64
 from simtjit.support.errors import Position
+from simtjit.support.lazy import cached_property
 from simtjit.vector.access import Guess
 from simtjit.vector.code import POINTER, Code, Pointer, Unit
 from simtjit.vector.reg import Reg
@@ -79,7 +79,7 @@ class BlockFunction:
             if memory.space is Space.SHARED:
                 fill_with_poison(code, self.addresses[memory], memory.count)
 
-    @functools.cached_property
+    @cached_property
     def thread_count_place(self) -> int:
         return self.frame.reserve(INT64.size)
 

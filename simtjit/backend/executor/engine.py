@@ -26,6 +26,7 @@ from simtjit.execution.stop_report import explain_interrupt
 from simtjit.ir.nodes import Memory, Program, Threads, walk
 from simtjit.ir.usage import written_memories
 from simtjit.ops.threads import MAX_THREADS
+from simtjit.support.lazy import cached_property
 from simtjit.support.progress import Progress
 
 # Amounts of work, in the units of `Op.cost`.
@@ -51,17 +52,17 @@ class Compiled:
         for memory in built.layout.summed_in(program):  # so that no launch stops to compile
             privatisation.adder(memory.dtype.bits)
 
-    @functools.cached_property
+    @cached_property
     def written(self) -> list[Memory]:
         return list(written_memories(self.program))
 
-    @functools.cached_property
+    @cached_property
     def widest(self) -> int:
         """The threads of the largest block that a launch can ask for."""
         launches = (node for node in walk(self.program.root) if isinstance(node, Threads) and node.shape is None)
         return max((node.max_threads for node in launches), default=1)
 
-    @functools.cached_property
+    @cached_property
     def spare_frame(self) -> WorkerFrames:
         """For launches that hold the GIL from start to end."""
         return WorkerFrames(self.layout, 1)

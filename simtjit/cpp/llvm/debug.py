@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from simtjit.cpp.llvm.syntax import unescaped
 from simtjit.support.dtypes import BF16, BOOL, FP16, FP32, FP64, SIGNED, UNSIGNED, DType
+from simtjit.support.lazy import cached_property
 
 _RECORD = re.compile(r"^!(\d+) = (?:distinct )?!(.*)", re.MULTILINE)
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]+)')
@@ -65,7 +66,7 @@ class CType:
             else:
                 yield from (each._replace(offset=offset + each.offset) for each in kind.fields())
 
-    @functools.cached_property
+    @cached_property
     def only_dtype(self) -> DType | None:
         """The dtype of all its numbers, if it has nothing else."""
         if self.kind == "array":

@@ -11,6 +11,7 @@ from simtjit.cpp.llvm import types
 from simtjit.cpp.llvm.debug import DebugInfo
 from simtjit.cpp.llvm.syntax import NAME, Instruction, Line, Operand
 from simtjit.cpp.llvm.types import Type
+from simtjit.support.lazy import cached_property
 
 _TYPE = re.compile(rf"^%({NAME}) = type (.*)", re.MULTILINE)
 _GLOBAL = re.compile(rf"^@({NAME}) = (.*)", re.MULTILINE)
@@ -51,7 +52,7 @@ class Function:
         self.is_private = "internal" in head.split()
         self.debug = _debug_number(parameters)
 
-    @functools.cached_property
+    @cached_property
     def parameters(self) -> list[Parameter]:
         line = self.module.line(self._parameters.replace("...)", ")"))
 
@@ -61,7 +62,7 @@ class Function:
 
         return line.listed(")", parameter)
 
-    @functools.cached_property
+    @cached_property
     def blocks(self) -> list[BasicBlock]:
         blocks: list[BasicBlock] = []
         # Only a switch takes several lines.
@@ -72,7 +73,7 @@ class Function:
                 blocks[-1].instructions.append(self.module.line(text).instruction())
         return blocks
 
-    @functools.cached_property
+    @cached_property
     def mentions(self) -> frozenset[str]:
         """The functions and globals that it names."""
         return frozenset(re.findall(rf"@({NAME})", self._body))
@@ -125,7 +126,7 @@ class Module:
                 return found
         return own
 
-    @functools.cached_property
+    @cached_property
     def annotations(self) -> dict[str, dict[str, list[int]]]:
         """Each function's `annotate` attributes, with their integer arguments."""
         table, found = self._global("llvm.global.annotations"), dict[str, dict[str, list[int]]]()

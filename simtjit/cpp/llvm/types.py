@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from simtjit.support.dtypes import BF16, BOOL, FP16, FP32, UINT64, UNSIGNED, DType
 from simtjit.support.errors import Refusal
+from simtjit.support.lazy import cached_property
 from simtjit.support.vendor_errors import NotSupported
 
 
@@ -55,7 +56,7 @@ class Type:
         for offset, member in map(self.member, indices):
             yield from member.leaves(start, end, at + offset)
 
-    @functools.cached_property
+    @cached_property
     def scalars(self) -> frozenset[Type]:
         if self.is_aggregate:
             return frozenset(each for member in self.members for each in member.scalars)

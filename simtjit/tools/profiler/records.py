@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from simtjit.support.lazy import cached_property
 from simtjit.support.text import shown
 
 COUNTERS = (
@@ -59,11 +59,11 @@ class LaunchProfile:
     def estimated_us(self) -> float:
         return sum(self.breakdown.values())
 
-    @functools.cached_property
+    @cached_property
     def counters(self) -> dict[str, int]:
         return summed(line.counters for line in self.source_lines)
 
-    @functools.cached_property
+    @cached_property
     def lines(self) -> dict[int, Line]:
         """The lines of the kernel's file that ran. What a line calls in other files counts as its own."""
         lines: dict[int, Line] = {}
@@ -125,7 +125,7 @@ class KernelProfile:
     def breakdown(self) -> dict[str, float]:
         return {name: sum(each.breakdown.get(name, 0) for each in self.launches) for name in self.launches[0].breakdown}
 
-    @functools.cached_property
+    @cached_property
     def lines(self) -> list[Line]:
         merged: dict[tuple[str, int], Line] = {}
         for line in (line for launch in self.launches for line in launch.source_lines):
