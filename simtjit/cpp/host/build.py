@@ -7,6 +7,7 @@ import functools
 import hashlib
 import os
 import re
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -53,6 +54,8 @@ def _linked(project: Project, objects: list[bytes], folder: Path) -> bytes:
     names = [f"{number}.o" for number in range(len(objects))]
     for name, content in zip(names, objects, strict=True):
         (folder / name).write_bytes(content)
+    if compiler.is_zig and not compiler.system_linker and sys.stderr.isatty():
+        print("simtjit: linking without g++, which takes a minute or two the first time", file=sys.stderr)
     ended = compilers.run(
         [*compiler.link_command(), *names, "-pthread", "-o", "linked"], folder=str(folder), LC_ALL="C"
     )

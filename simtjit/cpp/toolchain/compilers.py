@@ -45,8 +45,8 @@ class Compiler(NamedTuple):
         return [self.path, "clang", "--driver-mode=g++", "-resource-dir", resources, *own]  # `zig c++` rejects CUDA
 
     def link_command(self) -> list[str]:
-        if not self.is_zig:
-            return self.command()
+        if not self.is_zig:  # one from conda has a newer C++ library than the system's
+            return [*self.command(), "-Xlinker", "-rpath", "-Xlinker", f"{os.path.dirname(self.path)}/../lib"]
         return [self.system_linker] if self.system_linker else [self.path, "c++", *self._zig_target, "-w"]
 
 

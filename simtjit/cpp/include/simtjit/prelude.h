@@ -39,6 +39,10 @@
 #define INFINITY (__builtin_inff())
 #define NAN (__builtin_nanf(""))
 
+// clang 19's <new> names these, and leaves it to CUDA's headers to declare them.
+extern "C" __device__ void* malloc(size_t);
+extern "C" __device__ void free(void*);
+
 // The translator knows these two templates by name.
 template <class Result, class... Arguments>
 __device__ Result __simtjit(const char* name, Arguments...);
