@@ -36,6 +36,8 @@ class Placeholder(NamedTuple):
             width = {"hh": 8, "h": 16, "": max(32, 8 * value.itemsize)}.get(length, 64)
             sign = 1 << (width - 1) if kind in "di" else 0
             number = (int(number) + sign) % (1 << width) - sign
+            if kind != "c":
+                return _integer(number, flags, kind)
         if kind == "p":
             return f"%{flags}s" % (hex(int(number) % (1 << 64)) if number else "(nil)")
         if kind == "c":
@@ -43,6 +45,19 @@ class Placeholder(NamedTuple):
         elif not math.isfinite(number):
             flags = flags.replace("0", "", 1) if re.match(r"[-+ #]*0", flags) else flags
         return f"%{flags}{kind}" % number
+
+
+def _integer(number: int, spec: str, kind: str) -> str:
+    """Python's `%` departs from C in its prefixes, its signs, and what a precision does."""
+    flags, width, dot, precision = re.findall(r"([-+ #0]*)(\d*)(\.?)(\d*)", spec)[0]
+    digits = format(abs(number), kind if kind in "xXo" else "d").lstrip("0").zfill(int(precision or 0) if dot else 1)
+    if "#" in flags and kind == "o" and not digits.startswith("0"):
+        digits = f"0{digits}"
+    sign = "-" if number < 0 else next((each for each in "+ " if each in flags and kind in "di"), "")
+    prefix, size = f"0{kind}" if "#" in flags and kind in "xX" and number else sign, int(width or 0)
+    if "-" in flags:
+        return (prefix + digits).ljust(size)
+    return (prefix + digits.zfill(size - len(prefix) if "0" in flags and not dot else 0)).rjust(size)
 
 
 class Text:
