@@ -103,21 +103,19 @@ class Module:
     def struct(self, name: str) -> StructType:
         """Return a struct's type. Calling that makes one for a kernel's argument, and NumPy takes it as a dtype."""
         if name not in self._structs:
+            alias = f"using __simtjit_type = {name};"
             try:
-                _, _, wanted = self._request(
-                    name, f"using __simtjit_type = {name}; __device__ __simtjit_type {_WANTED}{{}};"
-                )
+                _, _, wanted = self._request(name, f"{alias} __device__ __simtjit_type {_WANTED}{{}};")
             except UnknownName:  # it may have no constant default
-                _, _, wanted = self._request(
-                    name, f"using __simtjit_type = {name}; __device__ union {{ char c; __simtjit_type t; }}* {_WANTED};"
-                )
+                holder = "struct __simtjit_holder { __simtjit_type only; };"
+                _, _, wanted = self._request(name, f"{alias} {holder} __device__ __simtjit_holder* {_WANTED};")
             assert wanted.debug is not None
             kind = wanted.module.debug.variable(wanted.debug).type
-            defaults = bytearray((kind := kind.element.members[1].type if kind.kind == "pointer" else kind).size)
+            defaults = bytearray((kind := kind.element.members[0].type if kind.kind == "pointer" else kind).size)
             if kind.kind != "struct":
                 raise self._unknown(f"`{name}` is not a struct")
             _write(defaults, 0, wanted.initial)
-            self._structs[name] = StructType(name, numpy_dtype(kind), bytes(defaults))
+            self._structs[name] = StructType(name, numpy_dtype(kind), bytes(defaults), kind.has_bit_fields)
         return self._structs[name]
 
     def _request(self, name: str, declaration: str) -> tuple[DeviceCode, int, Global]:

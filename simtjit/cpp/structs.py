@@ -57,13 +57,15 @@ def number_for(name: str, dtype: DType, given: Any) -> Any:
 class StructType:
     """Call it with fields, by position or by name; the others keep their defaults. NumPy takes it as a dtype."""
 
-    def __init__(self, name: str, dtype: np.dtype[Any], defaults: bytes) -> None:
-        self.name, self.dtype, self._defaults = name, dtype, defaults
+    def __init__(self, name: str, dtype: np.dtype[Any], defaults: bytes, has_bit_fields: bool) -> None:
+        self.name, self.dtype, self._defaults, self._has_bit_fields = name, dtype, defaults, has_bit_fields
 
     def __repr__(self) -> str:
         return f"<simtjit struct {self.name}({', '.join(self.dtype.names or ())})>"
 
     def __call__(self, /, *values: Any, **named: Any) -> Struct:
+        if self._has_bit_fields and (values or not named.keys() <= set(self.dtype.names or ())):
+            raise LaunchError(f"`{self.name}` has bit-fields, which Python cannot set; give its other fields by name")
         made = Struct(self.name, self.dtype, np.frombuffer(bytearray(self._defaults), np.uint8), 0, {})
         made._set_all(values, named)
         return made

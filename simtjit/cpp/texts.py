@@ -33,6 +33,11 @@ class Texts:
     files: dict[str, Text] = field(default_factory=dict)  # by `identity`
     _spellings: dict[str, str] = field(default_factory=dict)
 
+    @cached_property
+    def everything(self) -> bytes:
+        """It is for after compiling, when no file can be added."""
+        return b"\n".join(each.content for each in self.files.values())
+
     def find(self, filename: str) -> Text | None:
         if filename not in self._spellings:
             self._spellings[filename] = identity(filename)

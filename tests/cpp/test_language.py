@@ -205,6 +205,12 @@ def test_lanes_rejoin_where_the_source_says():
         ("#define SHARED __ubuf__", "SHARED int seen[2][32];"),
         ("#define ROWS(name) \\\n  __ubuf__ int name[2][32]", "ROWS(seen);"),
         ("using Cell = __ubuf__ int;", "Cell seen[2][32];"),
+        ("#define UB(T) __ubuf__ T", "UB(int) seen[2][32];"),
+        ("#define UB(T) __ubuf__ T\ntypedef UB(int) Rows[2][32], *Cursor;", "Rows seen;"),
+        ("template <class T> struct In { using type =\n __ubuf__ T; };", "In<int>::type seen[2][32];"),
+        ("", "__ubuf__ int *cursor, seen[2][32];"),
+        ("", "__ubuf__ int all[1 << 2][32], (*seen)[32] = all + 1;"),
+        ("", '__ubuf__ int seen[2][32]; seen[0][0] = L\'"\', (void)"";asc_syncthreads();'),
         ("", "/* __ubuf__ */ extern __ubuf__ int seen[][32];"),
     ],
 )
@@ -333,3 +339,62 @@ def test_what_the_device_cannot_do_is_refused_at_its_line(text, match):
     with pytest.raises(simtjit.CompileError, match=match) as caught:
         load(text).k[32](np.zeros(2, np.int32))
     assert caught.value.lineno == line_of(text)
+
+
+@pytest.mark.parametrize(
+    ("before", "body"),
+    [
+        ("", "__ubuf__ int all[64], *own; own = all + t; *own = t; __syncthreads(); r = *own;"),
+        ("namespace ub { using T = __ubuf__ int; }\nusing T = int;", "T own; own = t; __syncthreads(); r = own;"),
+        ("using T = __ubuf__ int;", "T all[64]; all[t] = t; auto own = all[t]; __syncthreads(); r = own;"),
+        (
+            "",
+            "__ubuf__ int all[64]; int* __ubuf__ to[64]; to[63 - t] = all + t; __syncthreads(); "
+            "r = 63 - (to[t] - all);",
+        ),
+    ],
+)
+def test_what_only_points_to_ubuf_is_a_threads_own(before, body):
+    assert lanes(body, before=before, threads=64) == list(range(64))
+
+
+@pytest.mark.parametrize(
+    ("before", "body", "match"),
+    [
+        ("", "__ubuf__ int *p, a[2] = {t, t};", "no initialiser"),
+        ("using Sizes = __ubuf__ dim3;", "Sizes a[2];", "no initialiser"),
+        ("template <class T> __aicore__ void f() { T a[2]; }", "f<__ubuf__ int>();", "into a template"),
+        ("namespace a { using T = __ubuf__ int; } using T = int;", "T v;", "two aliases"),
+    ],
+)
+def test_ubuf_that_cannot_be_honoured_is_refused(before, body, match):
+    with pytest.raises(simtjit.CompileError, match=match):
+        lanes(f"{body} r = 0;", before=before)
+
+
+def test_a_constant_float_saturates_as_a_variable_does():
+    body = "r = t == 0 ? (int)3e10f : t == 1 ? (int)-INFINITY : t == 2 ? (int)NAN : (unsigned)4294967295.f >> 1;"
+    assert lanes(body, threads=4) == [2**31 - 1, -(2**31), 0, 2**31 - 1]
+    assert lanes("r = (uint8_t)(t * 200.f - 100) + (int8_t)(t * 200.f) * 1000;", threads=3) == [0, 127100, 127255]
+    assert lanes("r = (int64_t)123456789e9;", "int64_t", threads=1) == [123456789 * 10**9]
+
+
+@pytest.mark.parametrize(
+    ("expression", "kind"),
+    [
+        ("(1u << warpSize) - 1", "bad-shift"),
+        ("t ? 1 << 32 : 5", "bad-shift"),
+        ("t << (int64_t(t) << 32)", "bad-shift"),
+        ("t + 1 / 0", "division-by-zero"),
+    ],
+)
+def test_a_bad_shift_or_division_faults_even_where_clang_folds_it(expression, kind):
+    assert lanes(f"r = 7; if (t > 99) r = {expression};") == [7] * 32
+    with pytest.raises(simtjit.KernelFault) as caught:
+        lanes(f"r = {expression};")
+    assert caught.value.kind == kind
+
+
+def test_printf_writes_integers_as_c_does(capsys):
+    lanes(r'r = 0; printf("%#o %#x %08.3d %+u [%.0d] %#06x %-4d|% d\n", 8, t, 5, 3u, t, 255, -7, 1);', threads=1)
+    assert capsys.readouterr().out == "010 0      005 3 [] 0x00ff -7  | 1\n"

@@ -145,3 +145,14 @@ def test_a_pickled_kernel_needs_neither_its_file_nor_a_compiler(tmp_path):
     assert x.tolist() == [2, 4] and (made.first, made.last) == (2, 9)
     pickle.loads(stored)[2]["ops::scale<int, 5>"][2](x)
     assert x.tolist() == [10, 20]
+
+
+def test_a_struct_may_have_a_constructor_or_bit_fields():
+    module = load("""
+        struct Built { int n; Built(int n) : n(n) {} };
+        struct Packed { int low : 8; int n = 5; };
+        __global__ void k(Built a, Packed b, int* out) { *out = a.n * 10 + b.n + b.low; }""")
+    module.k[1](module.struct("Built")(3), module.struct("Packed")(n=4), out := np.zeros(1, np.int32))
+    assert out[0] == 34
+    with pytest.raises(simtjit.LaunchError, match="bit-fields"):
+        module.struct("Packed")(1)

@@ -161,3 +161,11 @@ def test_anything_beyond_is_refused_by_name(statement, match):
     with pytest.raises(simtjit.CompileError, match=match) as caught:
         load(text).k[1](np.zeros(1, np.int32), None)
     assert caught.value.lineno == line_of(text)
+
+
+def test_a_tensor_has_the_length_that_it_was_given():
+    body = """auto part = buffer.GetWithOffset<int>(8, 32);
+        y[0] = own.GetSize(), y[1] = buffer.Get<int>(5).GetSize(), y[2] = part[2].GetSize();
+        part.SetSize(4), y[3] = part.ReinterpretCast<int16_t>().GetSize();"""
+    load(scalar_code(body)).k[1](None, y := np.zeros(4, np.int32))
+    assert y.tolist() == [64, 5, 6, 8]

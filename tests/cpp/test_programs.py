@@ -125,6 +125,15 @@ def test_ctrl_c_ends_a_program(program, what):
     assert running.returncode == -signal.SIGINT and "Traceback" not in said
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it needs `prctl`")
+def test_host_code_does_not_outlive_simtjit(program):
+    with subprocess.Popen([*COMMAND, "run", *program, "host spin"], stdout=subprocess.PIPE, text=True) as running:
+        assert "ready\n" in iter(running.stdout.readline, "")
+        running.terminate()
+        running.communicate(timeout=60)
+    assert running.returncode == -signal.SIGTERM
+
+
 def test_a_program_of_several_files(tmp_path):
     launcher = 'static __global__ void k() {{ printf("{0}"); }}\nvoid {0}() {{ k<<<1, N>>>(); }}'
     (tmp_path / "include").mkdir()
@@ -143,3 +152,15 @@ def test_a_program_of_several_files(tmp_path):
     assert "has no `main`" in run("run", "-DN=2", a).stderr
     assert "a.asc:2:" in run("run", a).stderr
     assert "after `--`" in run("run", a, "12").stderr
+
+
+def test_a_freed_pointer_leads_to_no_new_allocation(tmp_path):
+    (tmp_path / "a.asc").write_text("""#include "acl/acl.h"
+        __global__ void k(half* x, half v) { *x = v; }
+        int main() {
+            void *old, *fresh;
+            aclrtMalloc(&old, 64, ACL_MEM_MALLOC_HUGE_FIRST), aclrtFree(old);
+            aclrtMalloc(&fresh, 64, ACL_MEM_MALLOC_HUGE_FIRST);
+            k<<<1, 1>>>((half*)old, __float2half(1));
+        }""")
+    assert "does not point into device memory" in run("run", tmp_path / "a.asc").stderr

@@ -25,6 +25,7 @@ INVALID_PARAMETER, BAD_ALLOCATION, CORE_EXCEPTION = 100000, 200000, 507035  # as
 ALIGNMENT, MESSAGE_BYTES = 512, 4096
 FROM_HOST, TO_HOST, FAILED = 1, 2, 4
 _HOST_SIDES = {0: FROM_HOST | TO_HOST, 1: FROM_HOST, 2: TO_HOST, 3: 0}  # by `aclrtMemcpyKind`
+MAX_FREED, MAX_FREED_BYTES = 256, 1 << 28
 
 
 class Request(enum.IntEnum):
@@ -44,6 +45,7 @@ class Device:
     def __init__(self, code: DeviceCode, channel: socket.socket) -> None:
         self._code, self._channel, self._count = code, channel, 0
         self._allocations: list[Extent] = []  # in rising order
+        self._freed: list[Extent] = []  # kept for a while, so that a stale pointer leads to no new allocation
         self._kernel = functools.cache(self._find_kernel)
         self.has_failed = False
 
@@ -115,6 +117,9 @@ class Device:
                 INVALID_PARAMETER, f"aclrtFree: aclrtMalloc did not give {address:#x}, or it is already free"
             )
         del self._allocations[bisect.bisect(self._allocations, address, key=lambda each: each.address) - 1]
+        self._freed.append(found)
+        while len(self._freed) > MAX_FREED or sum(each.size for each in self._freed) > MAX_FREED_BYTES:
+            del self._freed[0]
 
     def _copy(self, to: int, start: int, count: int, kind: int) -> None:
         """The card goes by the addresses too. `kind` settles it where a host address looks like a device's."""

@@ -19,6 +19,12 @@ static aclError fault;  // it stays, as on a card
 static char message[4096];
 static __thread uint64_t configuration[9];
 
+#ifdef __linux__
+#include <sys/prctl.h>
+// If simtjit is killed, host code that never calls it would run on.
+__attribute__((constructor(101))) static void end_with_simtjit(void) { prctl(PR_SET_PDEATHSIG, SIGKILL); }
+#endif
+
 static void transfer(void* data, size_t bytes, int sends) {
     static int channel = -1;
     if (channel < 0) {

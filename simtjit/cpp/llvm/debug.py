@@ -17,6 +17,7 @@ from simtjit.support.lazy import cached_property
 _RECORD = re.compile(r"^!(\d+) = (?:distinct )?!(.*)", re.MULTILINE)
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]+)')
 _POINTERS = ("DW_TAG_pointer_type", "DW_TAG_reference_type", "DW_TAG_rvalue_reference_type")
+_TRANSPARENT = ("DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type", "DW_TAG_array_type")
 
 
 class Member(NamedTuple):
@@ -36,6 +37,7 @@ class CType:
     target: Any = None  # gives what a pointer leads to, or an array holds. Types may be cyclic
     shape: tuple[int, ...] = ()
     members: list[Member] = field(default_factory=list)  # bit-fields are left out
+    has_bit_fields: bool = False  # of its own, or in a member
 
     @property
     def element(self) -> CType:
@@ -140,6 +142,14 @@ class DebugInfo:
             record.get("name", ""), self.type(record.get("type")), record.get("scope"), record.get("arg", 0)
         )
 
+    def aliases(self, variable: int) -> Iterator[tuple[str, Location]]:
+        """Yield each typedef through which a variable has its type, or its elements theirs."""
+        number = self._record(variable).get("type")
+        while (record := self._record(number)).get("tag") in _TRANSPARENT:
+            if record["tag"] == "DW_TAG_typedef" and "file" in record:
+                yield record["name"].partition("<")[0], self.location(number)
+            number = record.get("baseType")
+
     def parameter_types(self, function: int | None) -> list[CType]:
         return list(map(self.type, self._items(self._record(self._record(function).get("type")).get("types"))[1:]))
 
@@ -169,12 +179,22 @@ class DebugInfo:
         if tag == "DW_TAG_array_type":
             counts = (self._record(each).get("count", 0) for each in self._items(record["elements"]))
             shape = tuple(max(each, 0) if isinstance(each, int) else 0 for each in counts)
-            return CType("array", name, base().size * math.prod(shape), target=base, shape=shape)
+            return CType(
+                "array",
+                name,
+                base().size * math.prod(shape),
+                target=base,
+                shape=shape,
+                has_bit_fields=base().has_bit_fields,
+            )
         if tag in ("DW_TAG_structure_type", "DW_TAG_class_type", "DW_TAG_union_type"):
-            return CType("struct", name, size, members=list(self._members(record)))
+            members, elements = list(self._members(record)), map(self._record, self._items(record.get("elements")))
+            has_bit_fields = any("BitField" in str(each.get("flags")) for each in elements)
+            has_bit_fields |= any(each.type.has_bit_fields for each in members)
+            return CType("struct", name, size, members=members, has_bit_fields=has_bit_fields)
         if tag == "DW_TAG_typedef" and base().kind == "struct" and not base().name:
             base().name = name
-        is_alias = "baseType" in record or tag in ("DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type")
+        is_alias = "baseType" in record or tag in _TRANSPARENT
         return base() if is_alias else CType("other", name, size)
 
     def _members(self, record: dict[str, Any]) -> Iterator[Member]:

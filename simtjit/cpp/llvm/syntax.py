@@ -18,14 +18,14 @@ _CASTS = "trunc zext sext fptrunc fpext fptosi fptoui sitofp uitofp ptrtoint int
 BINARY, CASTS = frozenset(_BINARY.split()), frozenset(_CASTS.split())
 _WORDS = {"true": 1, "false": 0, "null": 0}
 _EXPRESSIONS = {"getelementptr", *CASTS, *BINARY}
-_OTHER_CONSTANTS = {"undef": "undef", "poison": "undef", "zeroinitializer": "zero", "splat": "undef"}
+_OTHER_CONSTANTS = {"undef": "undef", "poison": "poison", "zeroinitializer": "zero", "splat": "undef"}
 
 
 class Operand(NamedTuple):
     """`content` is a register's or a global's name, a number's bits, bytes, a list of members, or an expression."""
 
     type: Type
-    kind: str  # register, global, bits, bytes, members, expression, zero or undef
+    kind: str  # register, global, bits, bytes, members, expression, zero, undef or poison
     content: Any = None
 
 

@@ -30,7 +30,7 @@ _CUDA = (
 # No pass may run: LLVM's inliner loses where lanes rejoin, and its promotion hides variables that nothing set.
 _DEVICE = (
     "--cuda-device-only -S -emit-llvm -O0 -g -fstandalone-debug -fno-discard-value-names "
-    "-Xclang -disable-llvm-passes -Xclang -fbfloat16-excess-precision=none"
+    "-fno-strict-float-cast-overflow -Xclang -disable-llvm-passes -Xclang -fbfloat16-excess-precision=none"
 )
 _HOST = "-c -fPIC -O1"
 _REQUEST = "<request>"
@@ -126,13 +126,13 @@ def _run(
             command += ["-include", str(headers.PRELUDE)]
         if any(b"AscendC" in each.content for each in project.texts.files.values()):
             command.append("-fdelayed-template-parsing")  # operators' templates name much that is never used
-        macros = "".join(f"#define {each.replace('=', ' ', 1)}\n" for each in project.defines).encode(errors="replace")
-        aliases = rewrites.ubuf_aliases(b"\n".join([macros, *(each.content for each in project.texts.files.values())]))
+        defined = "".join(f"#define {each.replace('=', ' ', 1)}\n" for each in project.defines).encode(errors="replace")
+        macros = rewrites.ubuf_macros(b"\n".join([defined, *(each.content for each in project.texts.files.values())]))
         if binary:
             (folder / "binary").write_text(binary, encoding="ascii")
             command += ["-Xclang", "-fcuda-include-gpubinary", "-Xclang", str(folder / "binary")]
         for number, (path, each) in enumerate(list(project.texts.files.items())):
-            content = rewrites.rewritten(each.content, aliases, project.redirects.get(path, {}))
+            content = rewrites.rewritten(each.content, macros, project.redirects.get(path, {}))
             if path.endswith(">"):
                 text = f'#line 1 "{unit}"\n'.encode() + content
             else:
@@ -174,7 +174,7 @@ def _failure(compiler: Compiler, project: Project, unit: str, said: str) -> Exce
         return RequestError(message)
     places = [
         found[first],
-        *(each for each in notes if "requested here" in each[4] or "in call" in each[4]),
+        *(each for each in notes if re.search("requested here|in call|called by", each[4])),
         *reversed(found[:first]),
         *notes,
     ]
@@ -183,6 +183,8 @@ def _failure(compiler: Compiler, project: Project, unit: str, said: str) -> Exce
         for name, line, column, _, _ in places
     )
     position = next(filter(None, positions), Position(unit, 1, 0, "", ""))
+    if rewrites.NO_ARGUMENT in message:
+        message = "simtjit cannot follow `__ubuf__` into a template; write it there, or pass the pointer's type"
     error = Refusal(InvalidVal, message, _advice(message)).compile_error(position, as_vendors=False)
     own = [
         f"\n  note: {name}:{line}: {text}"

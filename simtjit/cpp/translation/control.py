@@ -79,7 +79,7 @@ class Control(Marks):
         if branch.location is not None:
             place, name = function.module.debug.location(branch.location), plain_name(function.name)
             self.builder.position = self.knowledge.texts.position(*place[:3], name, None) or self.builder.position
-        raise Refusal(NotSupported, "this jumps into a loop", "enter the loop at its start")
+        raise Refusal(NotSupported, "this jumps into a loop, or back into a branch", "enter it at its start")
 
     def _local(self, name: str, kind: Type) -> Pointer:
         frame, known = self.frame, self.knowledge.allocations
@@ -95,7 +95,16 @@ class Control(Marks):
     def do_alloca(self, instruction: Instruction, *count: Item) -> Pointer:
         if count:
             raise Refusal(NotSupported, "a local array needs a constant length", "make the length `constexpr`")
-        return self._local(instruction.result or "", instruction.type)
+        name, frame, known = instruction.result or "", self.frame, self.knowledge.allocations
+        if (shared := frame.outline.shared.get(name)) is None:
+            return self._local(name, instruction.type)
+        if shared.is_initialised:
+            self._at(shared.declaration)
+            problem = f"`{shared.variable.name}` is in UB, so it can have no initialiser or constructor"
+            raise Refusal(InvalidOperation, problem, "let one thread assign to it, before a barrier")
+        if (frame.function, name) not in known:
+            known[frame.function, name] = self.shared_array(shared.variable, instruction.type)
+        return Pointer(known[frame.function, name])
 
     def _declare(self, instruction: Instruction) -> None:
         if not instruction.operands or instruction.operands[0].kind != "register":
@@ -217,7 +226,7 @@ class Control(Marks):
                 self._declare(instruction)
             elif instruction.opcode not in ("phi", "#dbg_label"):
                 self._at(instruction)
-                result = self.evaluate(instruction, [self.operand(each) for each in instruction.operands])
+                result = self.evaluate(instruction, self.operands_of(instruction))
                 if not self.builder.reachable:
                     return
                 if instruction.result in frame.outline.crossing:

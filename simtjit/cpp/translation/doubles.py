@@ -6,7 +6,7 @@ import numpy as np
 
 from simtjit.cpp.translation.folding import FoldingBuilder
 from simtjit.ir.nodes import Constant, Value, constant
-from simtjit.support.dtypes import FP32, INT64, UINT32, UINT64
+from simtjit.support.dtypes import FP32, INT64, UINT32, UINT64, DType
 
 _FRACTION = (1 << 52) - 1
 _SCALE = 64  # a float times this power of two is not subnormal
@@ -25,6 +25,12 @@ def from_bits(builder: FoldingBuilder, bits: Value) -> Value:
     is_nan = builder.binary("and", builder.compare("eq", exponent, 0x7FF), builder.compare("ne", fraction, 0))
     size = builder.select(is_nan, constant(np.nan, FP32), size)
     return builder.select(builder.compare("lt", bits, 0), builder.apply("negate", FP32, size), size)
+
+
+def to_integer(bits: int, dtype: DType) -> Value:
+    """A literal such as `1e18` keeps all its digits."""
+    number = float(np.nan_to_num(np.uint64(bits).view(np.float64)))
+    return constant(min(max(int(number), dtype.lowest), dtype.highest), dtype)
 
 
 def to_bits(builder: FoldingBuilder, value: Value) -> Value:

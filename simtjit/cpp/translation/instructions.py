@@ -6,6 +6,7 @@ from typing import Any
 
 from simtjit.cpp.llvm.syntax import BINARY, CASTS, Instruction
 from simtjit.cpp.llvm.types import DOUBLE, POINTER, Type
+from simtjit.cpp.translation import doubles
 from simtjit.cpp.translation.addresses import rebuilt
 from simtjit.cpp.translation.copies import pieces_of
 from simtjit.cpp.translation.items import (
@@ -87,14 +88,18 @@ class Instructions(Operands):
             return builder.invert(a)
         if opcode == "add" and number is not None and number > dtype.highest // 2 and not dtype.signed:  # `i--`
             op, b = "subtract", constant(-number, dtype)
-        elif op.startswith("shift") and (number is None or not 0 <= number < dtype.bits):
-            problem, advice = "cannot shift a {1}-bit value by {0}", "mask the count, or shift a wider type"
-            limit = constant(dtype.bits, INT64)
-            self.context.require_below(builder.convert(b, INT64), limit, "bad-shift", problem, advice)
+        elif op.startswith("shift"):
+            self._check_shift(b, dtype)
         elif opcode.endswith(("div", "rem")):
             advice = "guard the division with an `if`"
             self.require(builder.compare("ne", b, 0), "division-by-zero", "integer division by zero", advice)
         return traced(builder.binary(op, a, b), origins_of(left) | origins_of(right))
+
+    def _check_shift(self, count: Value, dtype: DType) -> None:
+        if (number := known_integer(count)) is None or not 0 <= number < dtype.bits:
+            problem, advice = "cannot shift a {1}-bit value by {0}", "mask the count, or shift a wider type"
+            limit = constant(dtype.bits, INT64)
+            self.context.require_below(self.builder.convert(count, INT64), limit, "bad-shift", problem, advice)
 
     def _pointer_sum(self, opcode: str, kind: Type, left: Item, right: Item) -> Item | None:
         """Integers made from pointers stay pointers through `+` and `-`, and so need no address."""
@@ -168,6 +173,10 @@ class Instructions(Operands):
 
     def do_select(self, instruction: Instruction, condition: Item, chosen: Any, otherwise: Any) -> Any:
         truth, kind = self.as_dtype(condition, BOOL, 1), instruction.type
+        if instruction.operands[1].kind == "poison":
+            self.reject_poison(self.builder.invert(truth))
+        if instruction.operands[2].kind == "poison":
+            self.reject_poison(truth)
         if (known := known_integer(truth)) is not None:
             return chosen if known else otherwise
         if isinstance(chosen, Value) and isinstance(otherwise, Value) and kind is not POINTER:
@@ -201,6 +210,8 @@ class Instructions(Operands):
         )
         if opcode == "trunc" and after is BOOL:
             return builder.compare("ne", builder.binary("and", value, 1), 0)
+        if opcode == "trunc" and (instruction.result or "").startswith("sh_prom"):  # a count loses its high bits here
+            self._check_shift(value, after)
         if opcode == "sext" and before is BOOL:
             return builder.binary("multiply", builder.convert(value, after), -1)
         if opcode == "zext" and after.bits >= 32:  # it fits either way, and indices and promotions are signed
@@ -209,6 +220,10 @@ class Instructions(Operands):
             before, after = value.dtype, (SIGNED if value.dtype.signed else UNSIGNED)[after.bits]
         elif after is FP32 and before.integer:
             self.note_double(target)
+        elif source is DOUBLE and after.integer and instruction.operands[0].kind == "bits":
+            return doubles.to_integer(instruction.operands[0].content, after)
+        elif before.floating and after.integer:  # it saturates to its own range, however narrow
+            return builder.convert(value, after)
         return traced(
             self.context.convert(Scalar.of(builder.convert(value, before)), after),
             origins_of(item) if after.integer else frozenset(),

@@ -28,6 +28,7 @@ _INTRINSIC = re.compile(r"llvm\.(\w+)")
 _IGNORED = frozenset({"lifetime", "assume", "var", "dbg", "invariant", "prefetch", "stackrestore", "experimental"})
 _OF_INTEGERS = {"smin": "min", "smax": "max", "umin": "min", "umax": "max", "abs": "abs"}
 _OF_INTEGERS |= {"ctpop": "popcount", "ctlz": "clz", "bitreverse": "brev"}
+_OVERFLOWS = frozenset({"sadd", "uadd", "ssub", "usub", "smul", "umul"})
 _C_NAMES = {"minnum": "fmin", "maxnum": "fmax", "fmuladd": "fma", "roundeven": "rint"}
 
 
@@ -128,6 +129,8 @@ class Library(Instructions):
         builder, kind = self.builder, call.type
         if name in ("memcpy", "memmove", "memset"):
             return self._of_bytes(name, call, *arguments[:3])
+        if name in ("fptosi", "fptoui"):  # clang would fold the plain instruction to poison, where this saturates
+            return self.evaluate(Instruction(name, type=kind, operands=call.operands[1:]), arguments)
         if name in ("expect", "ptr"):
             return arguments[0]
         if name in _IGNORED or name == "stacksave":
@@ -143,6 +146,8 @@ class Library(Instructions):
                 self.as_dtype(each, dtype, kind.size) for each in arguments[: 2 if name[1:] in ("min", "max") else 1]
             ]
             return builder.convert(self._of_bits(name, values), dtype)
+        if name in _OVERFLOWS or name in ("fshl", "fshr"):
+            raise Refusal(NotSupported, "simtjit does not implement this built-in of clang's", "write it out")
         return self._c_function(_C_NAMES.get(name, name), call, arguments)
 
     def _of_bits(self, name: str, values: list[Value]) -> Value:

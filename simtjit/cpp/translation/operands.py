@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from typing import Any
 
 from simtjit.cpp.llvm.debug import VOID, Variable
@@ -13,8 +14,8 @@ from simtjit.cpp.names import plain_name
 from simtjit.cpp.translation import doubles
 from simtjit.cpp.translation.copies import Copies, pieces_of
 from simtjit.cpp.translation.items import NULL, Allocation, Builtin, Cell, Cells, Code, Pointer, Stored, Table
-from simtjit.ir.nodes import Constant, Memory, Space, constant
-from simtjit.support.dtypes import INT64, RAW_BYTE, SCALARS, UINT8, UINT64, UNSIGNED
+from simtjit.ir.nodes import Constant, Memory, Space, Value, constant
+from simtjit.support.dtypes import BOOL, INT64, RAW_BYTE, SCALARS, UINT8, UINT64, UNSIGNED
 from simtjit.support.errors import Refusal
 from simtjit.support.vendor_errors import NotSupported
 
@@ -42,6 +43,8 @@ class Operands(Copies):
             if content not in frame.outline.crossing:
                 return frame.registers[content]
             return self.from_cells(self.cells[frame, content], kind)
+        if form == "poison" and module is None and not kind.is_aggregate:
+            self.reject_poison(constant(False, BOOL))
         module = module or self.frame.function.module
         if kind.is_aggregate:
             return self._cells(operand, module)
@@ -54,6 +57,18 @@ class Operands(Copies):
         if kind is DOUBLE:
             return doubles.from_bits(self.builder, Constant(UINT64, content or 0))
         return Constant(kind.dtype, content or 0)
+
+    def reject_poison(self, unless: Value) -> None:
+        """That is all that clang leaves of a bad shift or division whose operands are constants."""
+        text = self.builder.position.text
+        is_shift = "<<" in text or ">>" in text or not re.search("[/%]", text.partition("//")[0])
+        problem = "a constant here is undefined: a shift by the width or more, or a division by zero"
+        self.require(unless, "bad-shift" if is_shift else "division-by-zero", problem, "guard it with an `if`")
+
+    def operands_of(self, instruction: Instruction) -> list[Any]:
+        """A `select` may never choose its poison, so that is taken as the initial value of a global is."""
+        module = self.frame.function.module if instruction.opcode == "select" else None
+        return [self.operand(each, module) for each in instruction.operands]
 
     def from_cells(self, cells: Cells, kind: Type) -> Any:
         return cells if kind.is_aggregate else self.item_in(cells, kind)
@@ -89,9 +104,7 @@ class Operands(Copies):
         variable = Variable("", VOID, None, 0) if symbol.debug is None else symbol.module.debug.variable(symbol.debug)
         name = variable.name or plain_name(symbol.name)
         if symbol.is_shared:
-            array = self._shared(symbol, name, variable)
-            self.knowledge.shared.append((variable._replace(name=name), array))
-            return array
+            return self.shared_array(variable._replace(name=name), symbol.type, is_dynamic=symbol.initial is None)
         if symbol.initial is not None:
             return Table(name, symbol.type)
         if symbol.name in _BUILTINS:
@@ -100,18 +113,20 @@ class Operands(Copies):
             NotSupported, f"`{name}` is declared, but no file defines it for the device", "pass it as an argument"
         )
 
-    def _shared(self, symbol: Global, name: str, variable: Variable) -> Stored:
-        element, shape = symbol.type, list[int]()
+    def shared_array(self, variable: Variable, kind: Type, is_dynamic: bool = False) -> Stored:
+        name, element, shape = variable.name, kind, list[int]()
         while element.name == "array":
             element, shape = element.members[0], [*shape, element.count]
-        if symbol.initial is None:
+        if is_dynamic:
             memory = self.shared_bytes(DYNAMIC_UB, self.knowledge.dynamic_bytes)
-            return Stored(name, memory, constant(memory.count, INT64), element if element.is_aggregate else None)
-        dtype = variable.type.only_dtype
-        dtype = dtype if dtype in SCALARS[1:] and dtype is not None else RAW_BYTE
-        count = symbol.type.size // dtype.size
-        memory = Memory(name, Space.SHARED, dtype, count, shape=tuple(shape) if math.prod(shape) == count else ())
-        return Stored(name, memory, constant(count, INT64), element if element.is_aggregate else None)
+        else:
+            dtype = variable.type.only_dtype
+            dtype = dtype if dtype in SCALARS[1:] and dtype is not None else RAW_BYTE
+            count = kind.size // dtype.size
+            memory = Memory(name, Space.SHARED, dtype, count, shape=tuple(shape) if math.prod(shape) == count else ())
+        array = Stored(name, memory, constant(memory.count, INT64), element if element.is_aggregate else None)
+        self.knowledge.shared.append((variable, array))
+        return array
 
     def shared_bytes(self, name: str, count: int) -> Memory:
         return self.context.memory(name, lambda: Memory(name, Space.SHARED, RAW_BYTE, count))

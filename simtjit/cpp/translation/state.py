@@ -15,6 +15,7 @@ from simtjit.cpp.llvm.syntax import Instruction
 from simtjit.cpp.texts import Texts
 from simtjit.cpp.translation.folding import FoldingBuilder
 from simtjit.cpp.translation.items import Allocation, Cells, Item, Local, Origins, Stored
+from simtjit.cpp.translation.storage import shared_locals
 from simtjit.ir.nodes import Block, Memory, Space, Value, constant, known_integer
 from simtjit.ir.parameters import ArrayParameter
 from simtjit.semantics.context import TypingContext
@@ -66,8 +67,8 @@ class Knowledge:
 class Outline:
     """What is worked out once for a function, however often it is inlined."""
 
-    def __init__(self, function: Function) -> None:
-        self.structure = Structure(function)
+    def __init__(self, texts: Texts, function: Function) -> None:
+        self.structure, self.shared = Structure(function), shared_locals(function, texts)
         homes = {each.result: block for block in function.blocks[1:] for each in block.instructions}
         # Registers that go from one basic block to another must pass through joins, as variables do.
         self.crossing = {
@@ -110,7 +111,7 @@ class State:
         self.volatile: set[Memory] = set()
         self.flag_load = self.flag_store = False  # whether the next of each that reaches memory is a flag's
         self.first_double: Position | None = None
-        self.outline = functools.cache(Outline)
+        self.outline = functools.cache(functools.partial(Outline, knowledge.texts))
 
     @property
     def frame(self) -> Frame:

@@ -4,9 +4,12 @@
 namespace AscendC {
 template <TPosition position = TPosition::VECCALC> class TBuf {
 public:
-    template <class T> __device__ LocalTensor<T> Get(uint32_t = 0) const { return LocalTensor<T>(__own); }
-    template <class T> __device__ LocalTensor<T> GetWithOffset(uint32_t, uint32_t bytes) const {
-        return Get<uint8_t>()[bytes].template ReinterpretCast<T>();
+    template <class T> __device__ LocalTensor<T> Get() const { return LocalTensor<T>(__own); }
+    template <class T> __device__ LocalTensor<T> Get(uint32_t count) const { return GetWithOffset<T>(count, 0); }
+    template <class T> __device__ LocalTensor<T> GetWithOffset(uint32_t count, uint32_t bytes) const {
+        LocalTensor<T> part = Get<uint8_t>()[bytes].template ReinterpretCast<T>();
+        part.SetSize(count);
+        return part;
     }
     template <class T> __device__ LocalTensor<T> AllocTensor() const { return Get<T>(); }
     template <class T> __device__ void FreeTensor(const LocalTensor<T>&) const {}

@@ -37,6 +37,7 @@ private:
 // A stretch of a buffer. It holds numbers and no pointer, so tensors can be kept in arrays and chosen at run time.
 struct __Stretch {
     uint32_t start = 0, size = 0, offset = 0, slot = 0;
+    uint32_t end = ~0u;  // the byte at which a tensor that was given a length ends
 };
 
 template <class T> class LocalTensor : public __Operand {
@@ -45,25 +46,27 @@ public:
     LocalTensor() = default;
     __device__ explicit LocalTensor(__Stretch stretch) : __own(stretch) {}
     __device__ LocalTensor(TPosition, uint32_t address, uint32_t count)
-        : __own{address, uint32_t(AlignUp(count * sizeof(T), ONE_BLK_SIZE))} {}
+        : __own{address, uint32_t(AlignUp(count * sizeof(T), ONE_BLK_SIZE))} {
+        SetSize(count);
+    }
     __device__ T* __address() const {
         return (T*)(__simtjit<char*>("buffer", __own.start, __own.size) + __own.offset * sizeof(T));
     }
     __device__ uint64_t GetPhyAddr(uint32_t offset = 0) const { return uint64_t(__address() + offset); }
-    __device__ uint32_t GetSize() const { return __own.size / sizeof(T) - __own.offset; }
+    __device__ uint32_t GetSize() const { return min(__own.size, __own.end) / sizeof(T) - __own.offset; }
     __device__ uint32_t GetLength() const { return GetSize() * sizeof(T); }
-    __device__ void SetSize(uint32_t) {}
+    __device__ void SetSize(uint32_t count) { __own.end = (__own.offset + count) * sizeof(T); }
     __device__ T GetValue(uint32_t offset) const { return __address()[offset]; }
     template <class U> __device__ void SetValue(uint32_t offset, U value) const { __address()[offset] = value; }
     __device__ T& operator()(uint32_t offset) const { return __address()[offset]; }
     __device__ LocalTensor operator[](uint32_t offset) const {
-        return LocalTensor({__own.start, __own.size, __own.offset + offset, __own.slot});
+        return LocalTensor({__own.start, __own.size, __own.offset + offset, __own.slot, __own.end});
     }
     template <class U> __device__ LocalTensor<U> ReinterpretCast() const {
         uint32_t bytes = __own.offset * sizeof(T);
         __simtjit<void>("require", bytes % sizeof(U) == 0, "misaligned-access",
                         "byte {0} of a buffer is not aligned for this type", bytes);
-        return LocalTensor<U>({__own.start, __own.size, uint32_t(bytes / sizeof(U)), __own.slot});
+        return LocalTensor<U>({__own.start, __own.size, uint32_t(bytes / sizeof(U)), __own.slot, __own.end});
     }
 
     __Stretch __own;

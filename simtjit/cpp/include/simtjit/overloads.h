@@ -103,3 +103,9 @@ __device__ inline void __simtjit_failed(const char* text, const char*, int) { __
 #define assert(...) __simtjit_assert(__VA_ARGS__)
 #endif
 #define ascendc_assert assert
+
+// Host code fills its arrays with these.
+__host__ inline half __float2half(float x) { return x; }
+__host__ inline float __half2float(half x) { return x; }
+__host__ inline bfloat16_t __float2bfloat16(float x) { return x; }
+__host__ inline float __bfloat162float(bfloat16_t x) { return x; }

@@ -25,7 +25,7 @@
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __forceinline__ inline
 #define __gm__
-#define __ubuf__
+#define __ubuf__ __attribute__((annotate("ubuf")))
 #define __local_mem__
 #define __UBUF__ __attribute__((shared))  // what simtjit writes for a `__ubuf__` that declares storage
 #define GM_ADDR __gm__ uint8_t*
