@@ -16,13 +16,17 @@ SMALL_SIZES = {
     "moe_dispatch": 20,
     "kv_scatter": 5,
     "transpose": 64,
-    "top_experts": 21,
 }
 
 
 @pytest.mark.parametrize("name", SMALL_SIZES)
 def test_a_worked_kernel_checks_itself(engine, name, capsys):
     importlib.import_module(f"kernels.{name}").main(SMALL_SIZES[name])
+    assert "matches NumPy" in capsys.readouterr().out
+
+
+def test_the_worked_operator_checks_itself(engine, capsys):
+    importlib.import_module("kernels.top_experts").main(21)
     assert "matches NumPy" in capsys.readouterr().out
 
 
