@@ -150,9 +150,6 @@ class DebugInfo:
                 yield record["name"].partition("<")[0], self.location(number)
             number = record.get("baseType")
 
-    def parameter_types(self, function: int | None) -> list[CType]:
-        return list(map(self.type, self._items(self._record(self._record(function).get("type")).get("types"))[1:]))
-
     def is_padded_from(self, name: str, size: int, offset: int) -> bool:
         """Whether there are structs of this name and size, and none has a member from `offset` on."""
         wanted = re.compile(rf'DICompositeType\(tag: \w+, name: "{re.escape(name)}["<].*\bsize: {8 * size}\b')

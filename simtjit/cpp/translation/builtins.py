@@ -88,7 +88,7 @@ class Builtins(Library):
                 self.for_each(item, lambda pointer: self.builtin_printf(*before, (pointer, kind), *after))  # noqa: B023
                 return
         items = (
-            self.text_at(item) if self.text_at(item) is not None else Scalar.of(self.number(item, kind))
+            text if (text := self.text_at(item)) is not None else Scalar.of(self.number(item, kind))
             for item, kind in arguments
         )
         formatting.printf(self.context, *items)

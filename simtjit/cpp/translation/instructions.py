@@ -24,7 +24,6 @@ from simtjit.cpp.translation.items import (
 )
 from simtjit.cpp.translation.operands import Operands
 from simtjit.ir.nodes import Constant, Value, constant, known_integer
-from simtjit.semantics.values import Scalar
 from simtjit.support.dtypes import BOOL, FP32, INT64, SIGNED, UNSIGNED, DType
 from simtjit.support.errors import Refusal
 from simtjit.support.vendor_errors import NotSupported
@@ -222,12 +221,8 @@ class Instructions(Operands):
             self.note_double(target)
         elif source is DOUBLE and after.integer and instruction.operands[0].kind == "bits":
             return doubles.to_integer(instruction.operands[0].content, after)
-        elif before.floating and after.integer:  # it saturates to its own range, however narrow
-            return builder.convert(value, after)
-        return traced(
-            self.context.convert(Scalar.of(builder.convert(value, before)), after),
-            origins_of(item) if after.integer else frozenset(),
-        )
+        converted = builder.convert(builder.convert(value, before), after)
+        return traced(converted, origins_of(item) if before.integer and after.integer else frozenset())
 
     def do_getelementptr(self, instruction: Instruction, base: Item, *indices: Item) -> Address:
         address, kind = self.pointer(base), instruction.type

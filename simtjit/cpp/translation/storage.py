@@ -36,11 +36,12 @@ def shared_locals(function: Function, texts: Texts) -> dict[str, SharedLocal]:
                 continue
             following = block.instructions[place + 1 : place + 3]
             is_annotated = _is_annotation(function, following[0])
-            if is_annotated or any(_names_ubuf(texts, *alias) for alias in debug.aliases(each.numbers[0])):
-                is_initialised = _is_initialised(function, texts, each, following[is_annotated])
-                is_initialised = not (is_annotated or variable.type.shape) if is_initialised is None else is_initialised
-                if is_annotated or variable.type.shape or not is_initialised:  # `auto v = p[0];` has the alias too
-                    found[each.operands[0].content] = SharedLocal(variable, each, is_initialised)
+            if not is_annotated and not any(_names_ubuf(texts, *alias) for alias in debug.aliases(each.numbers[0])):
+                continue
+            may_be_auto = not is_annotated and not variable.type.shape  # `auto v = p[0];` has the alias too
+            is_initialised = _is_initialised(function, texts, each, following[is_annotated], in_macro=may_be_auto)
+            if not (may_be_auto and is_initialised):
+                found[each.operands[0].content] = SharedLocal(variable, each, is_initialised)
     return found
 
 
@@ -62,13 +63,15 @@ def _names_ubuf(texts: Texts, name: str, place: Location) -> bool:
     return True in answers
 
 
-def _is_initialised(function: Function, texts: Texts, declaration: Instruction, following: Instruction) -> bool | None:
-    """A constructor's call stands at the variable's name. In a macro so does all else, and this returns None."""
+def _is_initialised(
+    function: Function, texts: Texts, declaration: Instruction, following: Instruction, in_macro: bool
+) -> bool:
+    """A constructor's call stands at the variable's name. In a macro so does all else, and `in_macro` is assumed."""
     debug = function.module.debug
     assert declaration.location is not None
     place, variable = debug.location(declaration.location), debug.variable(declaration.numbers[0])
     position = texts.position(*place[:3], "", None)
     if position is None or not position.text.startswith(variable.name, position.column):
-        return None
+        return in_macro
     is_constructed = following.location is not None and debug.location(following.location)[:3] == place[:3]
     return is_constructed or bool(re.match(r"\w+(\s|\[[^]]*\])*[={(:]", position.text[position.column :]))
