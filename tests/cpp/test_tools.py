@@ -1,4 +1,6 @@
 import io
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -120,6 +122,25 @@ def test_the_profiler_counts_cpp_lines(tmp_path):
     assert f"DA:{line_of(COLUMNS)},32\n" in covered and f"DA:{line_of(COLUMNS, 'never')},0\n" in covered
     assert "never &lt;b&gt;" in (tmp_path / "p.html").read_text()
     assert simtjit.load_profile(tmp_path / "p.json").launches[0].name == "k"
+
+
+def test_a_baseline_names_the_cpp_line_that_grew(tmp_path):
+    (tmp_path / "test_suite.py").write_text(
+        "import numpy as np, simtjit\n"
+        "def test_copy(simtjit_baseline):\n"
+        "    with simtjit_baseline({'out': (out := np.zeros(32, np.float32))}):\n"
+        "        simtjit.load('k.asc').k[32](np.ones(128, np.float32), out)\n"
+    )
+
+    def run(step, *flags):
+        text = f"__global__ void k(float* x, float* out) {{\nout[threadIdx.x] = x[{step} * threadIdx.x];\n}}"
+        (tmp_path / "k.asc").write_text(text)
+        command = [sys.executable, "-B", "-m", "pytest", "-q", *flags]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+
+    assert "1 passed" in run(1, "--simtjit-update") and "1 passed" in run(1)
+    shown = run(4)  # 32 floats fill one sector of 128 bytes, and every fourth of 128 reaches four
+    assert "global_load_sectors grew from 1 to 4" in shown and "line 2: +3: out[threadIdx.x]" in shown
 
 
 def test_the_debugger_shows_cpp_variables(monkeypatch, capsys):
