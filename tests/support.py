@@ -3,6 +3,7 @@
 import importlib.util
 import itertools
 import linecache
+import operator
 import sys
 import textwrap
 from pathlib import Path
@@ -19,6 +20,14 @@ INTEGERS = [np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint3
 FLOATS = [np.float16, bfloat16, np.float32]
 SCALARS = [np.bool_, *INTEGERS, *FLOATS]
 SHUFFLED = [np.int32, np.uint32, np.int64, np.uint64, *FLOATS]
+RELATIONS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "==": operator.eq,
+    "!=": operator.ne,
+}
 
 _numbers = itertools.count()
 

@@ -11,6 +11,7 @@ import simtjit
 from tests.support import (
     FLOATS,
     INTEGERS,
+    RELATIONS,
     SCALARS,
     all_pairs,
     apply,
@@ -23,14 +24,6 @@ from tests.support import (
 
 pytestmark = pytest.mark.usefixtures("engine")
 
-RELATIONS = {
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
-}
 RING = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 INTEGER_OPERATORS = {
     **RING,

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import NamedTuple
 
+from tests.support import RELATIONS
+
 
 class CType(NamedTuple):
     name: str
@@ -37,14 +39,6 @@ ARITHMETIC = {
     "^": operator.xor,
 }
 DIVISIONS = {"/": lambda a, b: int(Fraction(a, b)), "%": lambda a, b: a - int(Fraction(a, b)) * b}
-RELATIONS = {
-    "<": operator.lt,
-    "<=": operator.le,
-    ">": operator.gt,
-    ">=": operator.ge,
-    "==": operator.eq,
-    "!=": operator.ne,
-}
 
 
 class Expression(NamedTuple):
