@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from simtjit.compat.imports import install
     from simtjit.cpp.loading import load
     from simtjit.cpp.structs import tensor_list
+    from simtjit.frontend.annotations import Const
     from simtjit.runtime.decorators import kernel
     from simtjit.runtime.kernel import Kernel
     from simtjit.tools.debugger.tracing import trace
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "CompileError",
+    "Const",
     "Error",
     "FormatError",
     "HazardError",
@@ -47,6 +49,7 @@ __all__ = [
 
 # Every pytest run imports this package for its plugin, so the compiler and NumPy load only on first use.
 _HOMES = {
+    "Const": "frontend.annotations",
     "install": "compat.imports",
     "kernel": "runtime.decorators",
     "Kernel": "runtime.decorators",

@@ -74,6 +74,8 @@ def cyl_bessel_i0(value: Any) -> Any:
     """Return the modified Bessel function of order 0. It needs SciPy."""
 def cyl_bessel_i1(value: Any) -> Any:
     """Return the modified Bessel function of order 1. It needs SciPy."""
+def dynamic_shared_array(dtype: Any) -> Any:
+    """Return the shared bytes that `k[grid, block, shared_bytes]` gave, as one axis. Every call gives the same bytes. They start as 0xFF, and count toward the block's 216 KiB."""
 def equ(lhs: Any, rhs: Any) -> Any:
     """Return whether `lhs == rhs`, or either is NaN."""
 def erf(value: Any) -> Any:

@@ -74,8 +74,7 @@ def refusal(kernel):
 @pytest.mark.parametrize("strict", [False, True])
 def test_a_librarys_function_is_never_traded_for_one_that_does_not_exist(strict):
     class Foreign:
-        def __call__(self, x):
-            return x
+        __call__ = staticmethod(abs)
 
     k = kernel_of("x", "x[0] = foreign(x[0])", strict, foreign=(foreign := Foreign()))
     for foreign.__name__ in OPS:
@@ -88,7 +87,7 @@ def outer_kernel(statement):
 
 
 def test_advice_is_in_the_words_of_its_level():
-    assert "Python's operators" in refusal(kernel_of("x", "x[0] = operator.add(x[0], 1)", operator=operator))
+    assert "Python's operators" in refusal(kernel_of("x", "x[0] = operator.add(x[0], 1)", True, operator=operator))
     assert "with `simt.cast`" in refusal(kernel_of("x", "x[0] = x[0] & 1"))
     assert "with `pl.simt.cast`" in refusal(kernel_of("x", "x[0] = x[0] & 1", strict=True))
     assert "with `pl.astype`" in refusal(outer_kernel("x[0] = x[0] & 1"))
@@ -98,5 +97,6 @@ def test_advice_is_in_the_words_of_its_level():
 
 def test_a_foreign_dtype_is_named():
     torch = pytest.importorskip("torch")
-    assert "not `torch.bfloat16`" in refusal(kernel_of("x", "x[0] = simt.cast(x[0], torch.bfloat16)", torch=torch))
+    advice = refusal(kernel_of("x", "x[0] = pl.simt.cast(x[0], torch.bfloat16)", strict=True, torch=torch))
+    assert "not `torch.bfloat16`" in advice and "`pl.DT_FP32`" in advice
     assert "not `numpy.float16`" in refusal(kernel_of("x", "x[0] = pl.simt.cast(x[0], np.float16)", strict=True))

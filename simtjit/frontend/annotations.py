@@ -3,8 +3,36 @@
 from __future__ import annotations
 
 import enum
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, TypeVar, get_args
+
+_MARK = "simtjit.Const"
+_T = TypeVar("_T")
+
+# A parameter or a field whose every value compiles its own code. To type checkers, `Const[int]` is `int`.
+Const = Annotated[_T, "simtjit.Const"]
+
+
+def _is_marked(annotation: Any) -> bool:
+    return any(each == _MARK if isinstance(each, str) else _is_marked(each) for each in get_args(annotation))
+
+
+def constant_names(annotations: Mapping[str, Any], *scopes: Any) -> frozenset[str]:
+    """Return the names that are annotated `Const`. A postponed annotation need not be one that Python can evaluate."""
+
+    def is_marked(annotation: Any) -> bool:
+        text = getattr(annotation, "__forward_arg__", annotation)
+        if not isinstance(text, str):
+            return _is_marked(annotation)
+        try:
+            found = eval(text, *scopes)
+        except Exception:
+            return bool(re.search(r"\bConst\b", text))
+        return bool(re.search(r"\bConst\b", found)) if isinstance(found, str) else _is_marked(found)
+
+    return frozenset(name for name, annotation in annotations.items() if is_marked(annotation))
 
 
 class Extent(enum.Enum):

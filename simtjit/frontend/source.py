@@ -17,6 +17,8 @@ from simtjit.semantics.argument_types import ArgumentType
 from simtjit.semantics.dialects import Dialect, Wording
 from simtjit.support.errors import Position
 
+SHARED_BYTES = "<shared bytes>"  # among a launch's constants
+
 
 class Role(enum.Enum):
     """It decides what the brackets of a launch mean, and who may start the code."""
@@ -73,6 +75,10 @@ class Source(abc.ABC):
     def declared_type(self, name: str) -> Any:
         """Return the dtype, `Tensor`, `Ptr` or dataclass that governs an argument; None if it has its own type."""
         return None
+
+    def is_constant(self, name: str) -> bool:
+        """Say whether each value of an argument that has its own type gets its own code."""
+        return False
 
     def check_argument(self, name: str, given: ArgumentType) -> None:  # noqa: B027 (optional)
         """Refuse an argument that has its own type."""

@@ -17,7 +17,7 @@ from simtjit.ops.arithmetic import Extreme, Max, Min
 from simtjit.ops.registry import Lanes, Op, Warp, register
 from simtjit.ops.warp import reduce_lanes
 from simtjit.semantics.context import TypingContext
-from simtjit.semantics.indexing import locate
+from simtjit.semantics.indexing import in_its_memory, locate, refuse_a_table
 from simtjit.semantics.values import Scalar, describe, dtype_of, is_literal
 from simtjit.semantics.views import ArrayView
 from simtjit.support.dtypes import (
@@ -80,6 +80,9 @@ class Atomic(Op):
         ):
             problem = f"`{self.name}` needs an array element, not {describe(target)} and {describe(offset)}"
             raise Refusal(InvalidType, problem, f"write `{self.name}(a[i], v)` or `{self.name}(a, [i], v)`")
+        if target.others:
+            return in_its_memory(context, target, lambda each: self._update(context, each, offset, *items))
+        refuse_a_table(target)
         memory = target.memory
         if memory.space is Space.LOCAL:
             raise Refusal(NotSupported, "a local array has no atomics", "no other thread sees it: update it plainly")

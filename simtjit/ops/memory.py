@@ -16,7 +16,7 @@ from simtjit.semantics.cores import UB_BYTES_WITH_SIMT
 from simtjit.semantics.indexing import dense_view
 from simtjit.semantics.values import Scalar, constant_integer, describe
 from simtjit.semantics.views import ArrayView, VectorType
-from simtjit.support.dtypes import WARP_SIZE
+from simtjit.support.dtypes import RAW_BYTE, WARP_SIZE
 from simtjit.support.errors import Refusal
 from simtjit.support.vendor_errors import InvalidShape, OutOfRange
 from simtjit.vector import access, indexed
@@ -112,19 +112,25 @@ class Declaration(Op):
         element = vector.element if vector else context.dtype(dtype)
         count = math.prod(sizes) * (vector.places if vector else 1)
         places = (*sizes, vector.places) if vector else tuple(sizes)
-        key = (context.builder.position, element, count)
+        key = (context.builder.position, context.trips, element, count)
         memory = context.memory(key, lambda: Memory(self.name, self.space, element, count, shape=places))
+        self._check_total(context)
+        return dense_view(memory, sizes, vector)
+
+    def _check_total(self, context: TypingContext) -> None:
         total = sum(each.count * each.dtype.size for each in context.memories.values() if each.space is self.space)
         if total > self.max_bytes:
             problem = f"the kernel's {self.space.value} arrays need {total} bytes, and the limit is {self.max_bytes}"
             raise Refusal(OutOfRange, problem, "use smaller arrays, or a narrower dtype")
-        return dense_view(memory, sizes, vector)
 
     def _size(self, item: Any) -> int:
         size = item.number if isinstance(item, Nominal) else constant_integer(int(item) if type(item) is bool else item)
         if size is None or size < 1:
             problem = f"the shape of a {self.space.value} array needs positive constant integers, not {describe(item)}"
-            raise Refusal(InvalidShape, problem, "take the size from a global, or from an enclosing function")
+            advice = "take the size from a global, or from a parameter that is annotated `simtjit.Const`"
+            if self.space is Space.SHARED:
+                advice += "; `simt.dynamic_shared_array` takes it from the launch"
+            raise Refusal(InvalidShape, problem, advice)
         return size
 
 
@@ -133,6 +139,22 @@ class SharedArray(Declaration):
     """Return an array that the threads of a block share. It starts as poison. A block has 216 KiB in all."""
 
     space, max_bytes = Space.SHARED, UB_BYTES_WITH_SIMT
+
+
+@register("dynamic_shared_array")
+class DynamicSharedArray(SharedArray):
+    """Return the shared bytes that `k[grid, block, shared_bytes]` gave, as one axis. Every call gives the same bytes.
+
+    They start as 0xFF, and count toward the block's 216 KiB.
+    """
+
+    def call(self, context: TypingContext, dtype: Any) -> ArrayView:  # type: ignore[override]
+        vector, size = VectorType.named(dtype), context.shared_bytes
+        element = vector.element if vector else context.dtype(dtype)
+        root = context.memory(self.name, lambda: Memory(self.name, self.space, RAW_BYTE, max(size, 1)))
+        self._check_total(context)
+        count = size // (element.size * (vector.places if vector else 1))
+        return dense_view(context.alias(root, element, self.name), [count], vector)
 
 
 @register("local_array")

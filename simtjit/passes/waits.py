@@ -56,7 +56,7 @@ def _awaited_reads(loop: Loop) -> list[Apply]:
                 controls = controls.union(*(conditions for _, conditions in escapes))
                 jumps += escapes
             elif isinstance(statement, Apply) and statement.is_a(Store):
-                local_writes.setdefault(statement.attrs.memory, []).extend([*statement.operands, *controls])
+                local_writes.setdefault(statement.attrs.memory.root, []).extend([*statement.operands, *controls])
         end = region.end
         if isinstance(end, Jump):
             for value in end.target.values if end.target in inside else ():
@@ -73,7 +73,7 @@ def _awaited_reads(loop: Loop) -> list[Apply]:
     reads = {node: node.element.memory for node in applies(loop) if node.result is not None and node.element}
     for node, memory in reads.items():
         if node.result is not None and memory.space is Space.LOCAL:
-            sources[node.result] += local_writes.get(memory, ())
+            sources[node.result] += local_writes.get(memory.root, ())
     deciding = reachable(exits, sources)
     return [
         node

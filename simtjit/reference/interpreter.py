@@ -168,7 +168,7 @@ class WarpRun:
         if memory.parent is not None:
             raw, dtype = elements.view(np.uint8), memory.dtype
             elements = raw[: raw.size - raw.size % dtype.size].view(np.uint8 if dtype.kind == "bool" else dtype.numpy)
-        return elements, offsets + (np.arange(WARP_SIZE) * memory.count if is_local else origin)
+        return elements, offsets + (np.arange(WARP_SIZE) * memory.root.count if is_local else origin)
 
     def fault(self, node: Apply, lanes: Mask, *details: Lanes) -> None:
         if (lanes & self.active).any():

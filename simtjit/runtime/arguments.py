@@ -24,6 +24,7 @@ class Argument(NamedTuple):
     words: tuple[int, ...]
     writable: bool = False
     owner: Any = None  # keeps the memory alive for the launch
+    read_only: tuple[str, ...] = ()  # of a record, the fields that cannot be written
 
 
 class Array(NamedTuple):

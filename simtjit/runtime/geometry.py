@@ -9,6 +9,7 @@ import numpy as np
 
 from simtjit.execution.launch import Grid, Shape
 from simtjit.frontend.source import Role, Source
+from simtjit.semantics.cores import UB_BYTES_WITH_SIMT
 from simtjit.support.dtypes import UINT32
 from simtjit.support.errors import Refusal
 from simtjit.support.settings import setting
@@ -41,9 +42,23 @@ def grid_of(source: Source, sizes: tuple[Any, ...]) -> Grid:
         return _checked(source, _ONE, _shape(sizes))
     if role is not Role.ENTRY and len(sizes) == 2:
         return _checked(source, _shape(sizes[0]), _shape(sizes[1]))
-    forms = {Role.RELAXED: ("threads", "grid, block"), Role.ENTRY: ("threads", "x, y, z")}.get(role, ("grid, block",))
+    forms = {
+        Role.RELAXED: ("threads", "grid, block", "grid, block, shared_bytes"),
+        Role.ENTRY: ("threads", "x, y, z"),
+    }.get(role, ("grid, block",))
     advice = "write " + " or ".join(f"`{name}[{form}](...)`" for form in forms)
     raise Refusal(InvalidArgument, f"`{name}` is launched with {len(sizes) or 'no'} sizes in brackets", advice)
+
+
+def shared_bytes_of(given: Any) -> int:
+    if not isinstance(given, (int, np.integer)) or isinstance(given, bool) or given < 0:
+        problem = f"the third size of a launch is a number of shared bytes, not {shown(given)}"
+        raise Refusal(InvalidType, problem, "a block of several axes is a tuple, as in `k[grid, (16, 16)]`")
+    if given > UB_BYTES_WITH_SIMT:
+        raise Refusal(
+            OutOfRange, f"{shown(given)} shared bytes are more than the {UB_BYTES_WITH_SIMT} that a block has"
+        )
+    return int(given)
 
 
 def _after_stream(sizes: tuple[Any, ...], count: int) -> tuple[Any, ...]:

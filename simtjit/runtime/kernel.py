@@ -7,15 +7,17 @@ from collections.abc import Callable, Hashable
 from typing import Any, ClassVar
 
 from simtjit.execution.launch import Grid, Launch, Outcome
-from simtjit.frontend.source import Decorated, Role, Source, Translation
+from simtjit.frontend.source import SHARED_BYTES, Decorated, Role, Source, Translation
 from simtjit.passes.classifier import Guard
 from simtjit.runtime.annotated import annotated_argument
 from simtjit.runtime.arguments import Argument, argument_for
-from simtjit.runtime.geometry import grid_of
+from simtjit.runtime.flattening import plan_for_any
+from simtjit.runtime.geometry import grid_of, shared_bytes_of
 from simtjit.runtime.inspection import Inspection
 from simtjit.runtime.launchers import Shortcut, key_of, launcher
 from simtjit.runtime.overloads import Overload
 from simtjit.runtime.reporting import fault_error, warn_of_late_barrier, warn_of_oversized_launch, write_output
+from simtjit.runtime.structured import relaxed_argument
 from simtjit.runtime.tools import Instrumented, Tools
 from simtjit.runtime.variants import NO_CHOICE, Choice, Variants
 from simtjit.semantics.argument_types import ArgumentType
@@ -175,27 +177,29 @@ class Kernel(Decorated):
             omitted = [name for name in self._names[len(args) :] if name not in kwargs]
             defaults += (self.signature.parameters[name].default for name in omitted)
             numbered += zip(map(self._names.index, (*kwargs, *omitted)), (*kwargs.values(), *defaults), strict=True)
-        plan = make_plan(numbered, guards)
+        plan = plan_for_any(make_plan, numbered, [each.type for each in arguments], guards)
         if plan is None:
             return None
         return Shortcut(token, overload.translation.is_unchanged, plan, tuple(kwargs), tuple(defaults))
 
     def _geometry(self, sizes: tuple[Any, ...]) -> tuple[Grid, Choice]:
         sizes, choice = self._variants.split(self._source.name, sizes)
+        if self._source.role is Role.RELAXED and len(sizes) == 3:
+            sizes, choice = sizes[:2], Choice(((SHARED_BYTES, shared_bytes_of(sizes[-1])),))
         return grid_of(self._source, sizes), choice
 
     def _completed(self, launch: Launch, overload: Overload, arguments: list[Argument]) -> Launch:
         """Check, and add, what depends on the translation."""
         for name, argument in zip(self._names, arguments, strict=True):
-            if not argument.writable:
-                overload.refuse_writes_to(name)
+            for label in argument.read_only or ([] if argument.writable else [name]):
+                overload.refuse_writes_to(label)
         return launch
 
     def _guards(
         self, launch: Launch, overload: Overload, arguments: list[Argument], choice: Choice
     ) -> list[Guard] | None:
         """Return what the native launch must test besides the arguments' types; None if it cannot serve."""
-        return [] if choice == NO_CHOICE else None
+        return [] if choice == NO_CHOICE or self._source.role is Role.RELAXED else None
 
     def _bound(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         if kwargs or len(args) != len(self._names) or not self._all_positional:
@@ -213,6 +217,8 @@ class Kernel(Decorated):
         for name, given in zip(self._names, self._bound(args, kwargs), strict=True):
             if (wanted := source.declared_type(name)) is not None:
                 arguments.append(annotated_argument(wanted, name, given, dtypes.get(name)))
+            elif source.dialect.has_python_values:
+                arguments.append(relaxed_argument(source.dialect, name, given, source.is_constant(name)))
             else:
                 arguments.append(argument_for(source.dialect, name, given))
                 source.check_argument(name, arguments[-1].type)

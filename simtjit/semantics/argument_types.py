@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from simtjit.ir.builder import Builder
 from simtjit.ir.nodes import Memory, Space, Value
 from simtjit.ir.parameters import ArrayParameter, Parameter, ScalarParameter
 from simtjit.semantics.indexing import size_value
 from simtjit.semantics.structs import Struct, StructView
-from simtjit.semantics.values import Scalar
-from simtjit.semantics.views import ArrayView, PointerView, Size, VectorType, View
+from simtjit.semantics.values import Record, Scalar
+from simtjit.semantics.views import ArrayView, PointerView, Size, VectorType
 from simtjit.support.dtypes import INT64, DType
 
 
 class Declared(NamedTuple):
-    parameter: Parameter
-    item: Scalar | View
+    parameter: Parameter | None  # a constant has none, and a record only those of its `fields`
+    item: Any
+    fields: Sequence[Declared] = ()
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        own = [] if self.parameter is None else [self.parameter]
+        return own + [parameter for each in self.fields for parameter in each.parameters]
 
 
 class ScalarType(NamedTuple):
@@ -79,7 +86,44 @@ class StructType(NamedTuple):
         return Declared(array, StructView(array.memory, struct=self.struct))
 
 
-ArgumentType = ScalarType | ArrayType | TensorType | PointerType | StructType
+@dataclass(frozen=True)
+class ConstantType:
+    """Values that have one `key` compile to the same code."""
+
+    key: Hashable
+    value: Any = field(compare=False)
+
+    def declare(self, builder: Builder, name: str) -> Declared:
+        return Declared(None, self.value)
+
+
+@dataclass(frozen=True)
+class RecordType:
+    """A tuple, a named tuple or a dataclass. Its fields are parameters of their own."""
+
+    kind: type[Any]
+    names: tuple[str, ...] | None  # None for a plain tuple
+    fields: tuple[ArgumentType, ...]
+
+    def labels(self, name: str) -> list[str]:
+        return labels_of(name, self.names, len(self.fields))
+
+    def declare(self, builder: Builder, name: str) -> Declared:
+        parts = [each.declare(builder, label) for each, label in zip(self.fields, self.labels(name), strict=True)]
+        items = [each.item for each in parts]
+        if issubclass(self.kind, tuple):
+            item = tuple.__new__(tuple if self.names is None else self.kind, items)
+        else:
+            item = Record.of(self.kind, dict(zip(self.names or (), items, strict=True)))
+        return Declared(None, item, parts)
+
+
+def labels_of(name: str, names: Sequence[str] | None, count: int) -> list[str]:
+    """Return how messages spell the fields of the argument `name`."""
+    return [f"{name}[{place}]" for place in range(count)] if names is None else [f"{name}.{each}" for each in names]
+
+
+ArgumentType = ScalarType | ArrayType | TensorType | PointerType | StructType | ConstantType | RecordType
 
 
 def _array(name: str, dtype: DType, rank: int, is_flat: bool = True, is_dense: bool = True) -> ArrayParameter:

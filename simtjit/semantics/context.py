@@ -13,8 +13,8 @@ from simtjit.ir.nodes import Constant, Memory, Space, Value, constant
 from simtjit.semantics.cores import Core
 from simtjit.semantics.dialects import Dialect
 from simtjit.semantics.values import Scalar, describe, dtype_of, is_literal, named_dtype
-from simtjit.semantics.views import View
-from simtjit.support.dtypes import BOOL, FP32, INT32, INT64, DType
+from simtjit.semantics.views import ArrayView, View
+from simtjit.support.dtypes import BOOL, BY_NAME, FP8, FP32, INT32, INT64, SCALARS, UINT8, DType
 from simtjit.support.errors import Position, Refusal
 from simtjit.support.vendor_errors import InvalidType, NotSupported, OutOfRange, PyptoProError
 
@@ -26,7 +26,11 @@ class TypingContext:
     simt: bool  # False in an outer kernel
     launches_entries: bool = False
     memories: dict[Hashable, Memory] = field(default_factory=dict)
+    tables: dict[int, tuple[Any, ArrayView]] = field(default_factory=dict)  # arrays from outside, by their `id`
     core: Core = field(default_factory=Core)
+    shared_bytes: int = 0  # from the launch's brackets
+    tracks_objects: bool = False  # lists and records have identities, and can change
+    trips: tuple[int, ...] = ()  # of the comprehensions that this is in: each declares arrays of its own
     # The translator's way to inline one of simtjit's own kernels, given the pipe, the function and its arguments.
     run_on_pipe: Callable[[str, Any, list[Any]], None] = field(init=False)
     watch: Callable[[Callable[[], Any]], Any] = field(init=False)  # computes a constant now, and before each launch
@@ -48,6 +52,13 @@ class TypingContext:
     def convert(self, item: Any, dtype: DType) -> Value:
         """Convert implicitly, as promotion does."""
         value = self.scalar(item).value
+        if value.dtype is not dtype and self.dialect.extends_operations:
+            if value.dtype in FP8 and dtype in (*SCALARS, *FP8):
+                bits = self.builder.apply("bitcast", UINT8, value)
+                return self.convert(self.apply("decode_fp8", FP32, bits, format=value.dtype), dtype)
+            if dtype in FP8 and value.dtype in SCALARS:
+                bits = self.builder.apply("encode_fp8", UINT8, self.convert(item, FP32), format=dtype, saturates=False)
+                return self.builder.apply("bitcast", dtype, bits)
         if "opaque" in (value.dtype.kind, dtype.kind) and value.dtype is not dtype:
             advice = "`simtjit.asc` has the functions that pack, unpack and convert such values"
             raise Refusal(InvalidType, f"{value.dtype} does not convert to {dtype}", advice)
@@ -79,10 +90,11 @@ class TypingContext:
 
     def dtype(self, item: Any) -> DType:
         takes_numpy = self.dialect.has_numpy_dtypes
+        item = BY_NAME.get(item, item) if takes_numpy and isinstance(item, str) else item
         dtype = item if isinstance(item, DType) else named_dtype(item) if takes_numpy else None
         if dtype is None:
             example = "`np.float32` or `array.dtype`" if takes_numpy else "`pl.DT_FP32`"
-            wanted = "a NumPy or `pl` dtype" if takes_numpy else "one of `pl`'s dtypes"
+            wanted = "a dtype of NumPy, torch or `pl`" if takes_numpy else "one of `pl`'s dtypes"
             raise Refusal(InvalidType, f"expected {wanted}, not {describe(item)}", f"write a dtype such as {example}")
         return dtype
 
@@ -151,8 +163,8 @@ class TypingContext:
             return root
         return self.memory((root, dtype, name), lambda: Memory(name, root.space, dtype, parent=root))
 
-    def table(self, dtype: DType, contents: tuple[int, ...]) -> Memory:
-        return self.memory((dtype, contents), lambda: Memory("tuple", Space.TABLE, dtype, len(contents), contents))
+    def table(self, dtype: DType, contents: tuple[int, ...], name: str = "tuple") -> Memory:
+        return self.memory((dtype, contents, name), lambda: Memory(name, Space.TABLE, dtype, len(contents), contents))
 
     def use_on(self, pipe: str, *items: Any) -> None:
         for item in items:

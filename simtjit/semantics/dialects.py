@@ -91,7 +91,7 @@ def _promote_as_pypto(left: DType, right: DType) -> DType:
     """BOOL counts as INT64; an integer with a float gives FP32; else the wider wins, and the left at equal width."""
     for dtype in (left, right):
         if dtype.kind == "opaque":
-            advice = "work on its `.x` and `.y`" if dtype.member else "convert it with `simtjit.asc`'s fp8 functions"
+            advice = "work on its `.x` and `.y`" if dtype.member else "convert it first, as `float(v)` does"
             raise Refusal(InvalidType, f"a {dtype} cannot be used as a number here", advice)
     left, right = (INT64 if dtype is BOOL else dtype for dtype in (left, right))
     if left.floating != right.floating:

@@ -11,7 +11,7 @@ import numpy as np
 
 from simtjit.ir.nodes import Value
 from simtjit.semantics.context import TypingContext
-from simtjit.semantics.values import Scalar, describe, dtype_of, is_constant
+from simtjit.semantics.values import Listed, Record, Scalar, class_of, describe, dtype_of, is_constant
 from simtjit.semantics.views import View
 from simtjit.support.errors import Refusal
 from simtjit.support.vendor_errors import InvalidArgument, InvalidType
@@ -74,10 +74,13 @@ class Text:
             self.pieces.append(Placeholder(spec))
             self.values.append(self.context.value(item))
         elif isinstance(item, tuple) and not is_constant(item):
+            names = item.names if isinstance(item, Record) else getattr(item, "_fields", ())
+            is_named = isinstance(item, Record) or (names and not type(item).__module__.startswith("simtjit."))
+            self.pieces.append(f"{class_of(item).__name__}(" if is_named else "[" if isinstance(item, Listed) else "(")
             for number, each in enumerate(item):
-                self.pieces.append(", " if number else "(")
+                self.pieces.append(", " * bool(number) + (f"{names[number]}=" if is_named else ""))
                 self.add(each)
-            self.pieces.append(")")
+            self.pieces.append("]" if isinstance(item, Listed) else ")")
         elif isinstance(item, View) or not is_constant(item):
             raise Refusal(InvalidType, f"cannot print {describe(item)}", "print single elements")
         else:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -32,6 +32,10 @@ def size_value(size: Size) -> Value:
     return size if isinstance(size, Value) else constant(size, INT64)
 
 
+def size_item(size: Size) -> Any:
+    return Scalar.of(size) if isinstance(size, Value) else size
+
+
 def advanced(context: TypingContext, view: AnyView, elements: Any) -> AnyView:
     if view.memory.dtype.bits < 8:
         raise Refusal(NotSupported, "simtjit does not address 4-bit elements", "view the bytes as `pl.DT_UINT8`")
@@ -51,8 +55,10 @@ def read(context: TypingContext, view: ArrayView, indices: Sequence[Any]) -> Any
     taken = len(indices)
     if taken < len(view.shape) and context.dialect.checks_each_axis:
         offset = _checked(context, *_offset(context, view, indices))
-        rest = {"shape": view.shape[taken:], "strides": view.strides[taken:], "first_axis": view.first_axis + taken}
-        return replace(view, offset=offset, **rest)  # type: ignore[arg-type]
+        first_axis = None if view.first_axis is None else view.first_axis + taken
+        return replace(
+            view, offset=offset, shape=view.shape[taken:], strides=view.strides[taken:], first_axis=first_axis
+        )
     if context.skipped is None:
         return load(context, view, locate(context, view, indices))
     return _load_unless_skipped(context, view, context.skipped, *_offset(context, _of_rank(view, indices), indices))
@@ -69,12 +75,37 @@ def _element_dtype(context: TypingContext, view: ArrayView) -> DType:
     return view.memory.dtype
 
 
+def in_its_memory(context: TypingContext, view: ArrayView, access: Callable[[ArrayView], Scalar | None]) -> Any:
+    """Make an access through a view that may be in one of several memories, as a branch over those."""
+    builder, block = context.builder, Block()
+    with builder.inside(block.body):
+        for number, memory in enumerate(view.memories):
+            region = builder.region
+            if number < len(view.others):
+                branch = builder.branch(builder.compare("eq", size_value(view.which), number))
+                region, builder.region = branch.then, branch.otherwise
+            with builder.inside(region):
+                result = access(replace(view, memory=memory, others=(), which=0))
+                builder.jump(block, [] if result is None else [result.value])
+    block.values += [] if result is None else [Value(result.dtype)]
+    builder.region.statements.append(block)
+    return None if result is None else Scalar.of(block.values[0])
+
+
+def refuse_a_table(view: ArrayView) -> None:
+    if view.memory.space is Space.TABLE:
+        problem = f"`{view.memory.name}` is an array from outside the kernel, and so is read-only"
+        raise Refusal(InvalidType, problem, "pass it as an argument")
+
+
 def load(context: TypingContext, view: ArrayView, offset: Value) -> Any:
     dtype = _element_dtype(context, view)
     if view.vector:
         return view.vector.of(
             [load(context, *member_place(context, view, offset, k)) for k in range(view.vector.count)]
         )
+    if view.others:
+        return in_its_memory(context, view, lambda each: load(context, each, offset))
     if not context.simt:
         context.use_on("S", view)
     element = context.builder.apply("load", dtype, offset, **view.access_attrs)
@@ -86,7 +117,10 @@ def store(context: TypingContext, view: ArrayView, offset: Value, item: Any) -> 
     dtype = _element_dtype(context, view)
     if not context.simt:
         context.use_on("S", view)
-    if view.vector is None:
+    if view.others:
+        in_its_memory(context, view, lambda each: store(context, each, offset, item))
+    elif view.vector is None:
+        refuse_a_table(view)
         context.builder.effect("store", offset, context.stored(item, dtype), **view.access_attrs)
     elif isinstance(item, tuple) and len(item) == view.vector.count:
         for number, member in enumerate(item):
@@ -101,17 +135,11 @@ def tuple_item(context: TypingContext, items: tuple[Any, ...], index: Any) -> An
         lowest = 0 if not context.dialect.has_python_values and not isinstance(items, Axes) else -len(items)
         if not lowest <= index < len(items):
             category = InvalidShape if isinstance(items, Axes) else OutOfRange
-            raise Refusal(category, f"index {index} is outside a tuple of {len(items)}", "indices count from 0")
+            raise Refusal(category, f"index {index} is outside {describe(items)}", "indices count from 0")
         return items[index]
     position = context.integer(index, "a tuple index")
     if isinstance(items, Axes):
         context.dialect.admit(Construct.RUN_TIME_AXIS)
-    if (
-        items
-        and context.dialect.has_python_values
-        and all(isinstance(item, tuple) and len(item) == len(items[0]) for item in items)
-    ):
-        return tuple(tuple_item(context, column, index) for column in zip(*items, strict=True))
     dtypes = [dtype_of(item) for item in items if is_scalar(item)]
     if not items or len(dtypes) < len(items) or (not context.dialect.converts_implicitly and len(set(dtypes)) > 1):
         raise Refusal(InvalidType, "a run-time index needs a tuple of numbers of one dtype", "use a constant index")
@@ -138,14 +166,15 @@ def _of_rank(view: View, indices: Sequence[Any]) -> ArrayView:
 def _offset(context: TypingContext, view: ArrayView, indices: Sequence[Any]) -> tuple[Value, list[Bound]]:
     builder, name = context.builder, view.memory.name
     terms, bounds = [] if view.offset is None or view.is_window else [view.offset], []
-    for axis, (item, size, stride) in enumerate(zip(indices, view.shape, view.strides, strict=False), view.first_axis):
+    axes = zip(indices, view.shape, view.strides, strict=False)
+    for axis, (item, size, stride) in enumerate(axes, view.first_axis or 0):
         index = context.integer(item, "an index")
         if not context.dialect.checks_each_axis and is_literal(item) and view.memory.space is not Space.TABLE:
             if item < 0:
                 raise Refusal(InvalidVal, f"the index {item} is negative", "indices count from 0 and do not wrap")
             if isinstance(size, int) and item >= size:
                 raise Refusal(OutOfRange, f"index {item} is past axis {axis} of `{name}`, whose size is {size}")
-        bounds.append((index, size_value(size), f"index {{0}} is outside axis {axis} of `{name}`, whose size is {{1}}"))
+        bounds.append((index, size_value(size), _outside(view, axis)))
         terms.append(index if stride == 1 else builder.binary("multiply", index, stride))
     offset = functools.reduce(functools.partial(builder.binary, "add"), terms) if terms else constant(0, INT64)
     if view.extent is not None:
@@ -154,6 +183,17 @@ def _offset(context: TypingContext, view: ArrayView, indices: Sequence[Any]) -> 
     if view.is_window and view.offset is not None:
         offset = builder.binary("add", view.offset, offset)
     return offset, bounds
+
+
+def _outside(view: ArrayView, axis: int) -> str:
+    return f"index {{0}} is outside axis {axis} of {view.label}, whose size is {{1}}"
+
+
+def checked_index(context: TypingContext, view: ArrayView, axis: int, item: Any) -> Value:
+    index = context.integer(item, "an index")
+    return _checked(
+        context, index, [(index, size_value(view.shape[axis]), _outside(view, axis + (view.first_axis or 0)))]
+    )
 
 
 def _suspect_axes(context: TypingContext, view: ArrayView, bounds: list[Bound]) -> None:

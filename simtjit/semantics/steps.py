@@ -92,6 +92,15 @@ class Progression:
             return self._precedes(self.bounds.start, self.bounds.stop)
         return self._precedes(Scalar.of(counter), Scalar.of(self.stop))
 
+    def length(self) -> Value:
+        builder = self.builder
+        self.require_a_step()
+        before_last = builder.binary(
+            "floor_divide", builder.binary("subtract", self._distance_left(self.start), 1), self._stride()
+        )
+        count = builder.binary("add", builder.convert(builder.binary("min", before_last, INT64.highest - 1), INT64), 1)
+        return builder.select(self._precedes(self.bounds.start, self.bounds.stop), count, constant(0, INT64))
+
     def is_last(self, counter: Value) -> Value:
         with self.builder.uncounted():
             return self.builder.compare("le", self._distance_left(counter), self._stride())
@@ -135,6 +144,11 @@ class Progression:
         inverted = builder.binary("modulo", self._unsigned(builder.apply("invert", INT64, value)), stride)
         mirrored = builder.binary("subtract", builder.binary("subtract", stride, 1), inverted)
         return builder.select(builder.compare("lt", value, 0), mirrored, plain)
+
+
+def constant_range(steps: Steps) -> range | None:
+    bounds = [constant_integer(each) for each in (steps.start, steps.stop, steps.step)]
+    return None if None in bounds or not bounds[2] else range(*bounds)  # type: ignore[arg-type]
 
 
 def backwards(context: TypingContext, steps: Steps) -> Steps:

@@ -6,15 +6,17 @@ A constant is the Python object itself. A tuple may mix constants with the run-t
 from __future__ import annotations
 
 import enum
+import itertools
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 
 from simtjit.ir.nodes import Value, known_integer
 from simtjit.semantics.views import ArrayView, View
-from simtjit.support.dtypes import BOOL, FP32, INT64, UINT64, DType, from_numpy
+from simtjit.support.dtypes import BOOL, BY_NAME, FP32, INT64, UINT64, DType, from_numpy
 from simtjit.support.errors import Refusal
 from simtjit.support.vendor_errors import InvalidShape, InvalidType, NotSupported, OutOfRange
 
@@ -82,7 +84,58 @@ class Axes(tuple[Any, ...]):
     """An array's shape or strides."""
 
 
-class Listed(tuple[Any, ...]):
+class Identity(str):
+    """Tells a list or a record that the kernel made from any other. Among bindings, it names the contents."""
+
+    _serials = itertools.count()
+    serial: int
+    aliases: set[Identity]  # those that may be the same object, depending on the path that a lane took
+    label = ""  # the first name that held it
+    is_picked = False  # from a list, by a run-time index
+    is_fixed = False  # it may be an object that a kernel cannot change
+
+    def __new__(cls) -> Any:
+        serial = next(cls._serials)
+        identity = super().__new__(cls, f"<object {serial}>")
+        identity.serial, identity.aliases = serial, set()
+        return identity
+
+
+class Mutable(tuple[Any, ...]):
+    """The contents of an object when they were read. Without an `identity`, they cannot change."""
+
+    identity: Identity | None = None
+
+
+class Record(Mutable):
+    """The fields of an instance of a dataclass, or of another class of the user's."""
+
+    kind: type[Any]
+    names: tuple[str, ...]
+
+    @staticmethod
+    def of(kind: type[Any], fields: dict[str, Any], identity: Identity | None = None) -> Record:
+        record = Record(fields.values())
+        record.kind, record.names, record.identity = kind, tuple(fields), identity
+        return record
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return dict(zip(self.names, self, strict=True))
+
+
+class Deferred:
+    """Code that is translated where it is used, such as a `lambda` or a generator."""
+
+    description: str
+
+    @property
+    def held(self) -> tuple[Any, ...]:
+        """What it takes along from the place where it was made."""
+        raise NotImplementedError
+
+
+class Listed(Mutable):
     """The items of a list, or of a set or a dict's view. Python gets them back as what they were."""
 
     source: Any = None  # the Python object, if there was one
@@ -95,7 +148,7 @@ class Listed(tuple[Any, ...]):
         return listed
 
 
-class Mixed(tuple[Any, ...]):
+class Mixed(Mutable):
     """The items of what is a list on one path and a tuple on another."""
 
 
@@ -144,10 +197,23 @@ def is_scalar(item: Any) -> bool:
 
 def is_constant(item: Any) -> bool:
     if isinstance(item, tuple):
-        return all(map(is_constant, item))
+        return not isinstance(item, Record) and all(map(is_constant, item))
     if isinstance(item, Steps):
         return is_constant((item.start, item.stop, item.step))
-    return not isinstance(item, (Scalar, View))
+    return not isinstance(item, (Scalar, View, Deferred))
+
+
+def is_sequence(item: Any) -> TypeGuard[tuple[Any, ...]]:
+    return isinstance(item, tuple) and not isinstance(item, Record)
+
+
+def identity_of(item: Any) -> Identity | None:
+    return item.identity if isinstance(item, Mutable) else None
+
+
+def class_of(item: Any) -> type[Any]:
+    """Return the class that Python would see."""
+    return item.kind if isinstance(item, Record) else list if isinstance(item, Listed) else type(item)
 
 
 def constant_integer(item: Any) -> int | None:
@@ -167,15 +233,21 @@ def dtype_of(item: Any) -> DType:
     if is_literal(item):
         return BOOL if type(item) is bool else FP32
     advice = "index it to read one element" if isinstance(item, (View, tuple)) else ""
+    advice = "use one of its fields" if isinstance(item, Record) else advice
     raise Refusal(InvalidType, f"expected a number, not {describe(item)}", advice)
 
 
 def named_dtype(item: Any) -> DType | None:
-    """Return the dtype that a `pl.DT_*`, a NumPy type or Python's `int`, `float` or `bool` stands for."""
+    """Return the dtype that a `pl.DT_*`, a library's dtype or Python's `int`, `float` or `bool` stands for."""
     if isinstance(item, DType):
         return item
     if item is int or item is float or item is bool:
         return dtype_of(item())
+    if _is_foreign_dtype(item):
+        name = str(item).removeprefix("torch.")
+        if name not in BY_NAME:
+            raise Refusal(NotSupported, f"the chip has no {name}", "use float32, or another kernel dtype")
+        return BY_NAME[name]
     if not isinstance(item, np.dtype) and not (isinstance(item, type) and issubclass(item, np.generic)):
         return None
     try:
@@ -187,6 +259,11 @@ def named_dtype(item: Any) -> DType | None:
     return dtype
 
 
+def _is_foreign_dtype(item: Any) -> bool:
+    is_torchs = type(item) is getattr(sys.modules.get("torch"), "dtype", None)
+    return is_torchs or type(item).__module__ == "numba.core.types.scalars"
+
+
 def describe(item: Any) -> str:
     if isinstance(item, Scalar):
         return f"a run-time {item.dtype}"
@@ -196,8 +273,12 @@ def describe(item: Any) -> str:
         return f"a {item.kind} group"
     if isinstance(item, OneShot):
         return "an iterator"
+    if isinstance(item, Deferred):
+        return item.description
+    if isinstance(item, Record):
+        return f"a `{item.kind.__name__}`"
     if isinstance(item, tuple):
-        return f"a tuple of {len(item)}"
+        return f"a {'list' if isinstance(item, Listed) else 'tuple'} of {len(item)}"
     if isinstance(item, Steps):
         return "a range"
     if item is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeGuard
 
 import numpy as np
 
@@ -98,13 +98,25 @@ class View:
 class ArrayView(View):
     """An array or a Tensor. With no `extent`, each index is checked against its axis."""
 
-    first_axis: int = 0  # of the array that this is a row of
+    # For messages: its first axis among those of the array that it is a row of; None if it is another part.
+    first_axis: int | None = field(default=0, compare=False)
     vector: VectorType | None = None  # if each element is a short vector of `memory`'s dtype
     layout: str = "ND"
     copy_strides: tuple[Size, ...] = ()  # those given to `pl.make_tensor`, which only `load` and `store` honour
     tile: TileName | None = field(default=None, compare=False)  # if these are a Tile's elements
+    others: tuple[Memory, ...] = ()  # the other memories that it may be in, depending on the path that a lane took
+    which: Size = 0  # its place in `memories`
 
-    SIZES = (*View.SIZES, "copy_strides")
+    SIZES = (*View.SIZES, "copy_strides", "which")
+
+    @property
+    def memories(self) -> tuple[Memory, ...]:
+        return (self.memory, *self.others)
+
+    @property
+    def label(self) -> str:
+        names = " or ".join(dict.fromkeys(f"`{each.name}`" for each in self.memories))
+        return names if self.first_axis is not None else f"a view of {names}"
 
     @property
     def is_window(self) -> bool:
@@ -116,7 +128,7 @@ class ArrayView(View):
         return {"memory": self.memory, "tile": self.tile}
 
     def describe(self) -> str:
-        return f"the array `{self.memory.name}`"
+        return self.label if self.first_axis is None else f"the array {self.label}"
 
     def enter_simt(self, name: str, function: str) -> None:
         if self.layout != "ND" or self.memory.dtype.bits < 8:
@@ -132,6 +144,6 @@ class PointerView(View):
         raise Refusal(InvalidType, "a pointer cannot be indexed", "view it with `pl.make_tensor`")
 
 
-def is_plain_array(item: Any) -> bool:
+def is_plain_array(item: Any) -> TypeGuard[ArrayView]:
     """Its attributes and subscripts are the front end's business. Any other view answers for itself."""
     return type(item) is ArrayView

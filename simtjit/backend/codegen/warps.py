@@ -127,7 +127,7 @@ class WarpCode(ControlFlow):
         return lanes.as_lanes().select(reg, self.code.from_bits(0, reg.dtype)) if is_compared else reg
 
     def address(self, memory: Memory) -> Pointer:
-        return self.locals[memory]() if memory.space is Space.LOCAL else super().address(memory)
+        return self.locals[memory.root]().view(memory.dtype) if memory.space is Space.LOCAL else super().address(memory)
 
     def slot(self, number: int, dtype: DType, lanes: int) -> Cell:
         frame, size = self.function.frame, dtype.size * (lanes or 1)

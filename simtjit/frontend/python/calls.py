@@ -5,24 +5,26 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
-import sysconfig
 from types import FunctionType, MethodType
 from typing import Any
 
-from simtjit.frontend.python.captures import adopt
+from simtjit.frontend.python.captures import MISSING, adopt
 from simtjit.frontend.python.constants import as_python, in_python
 from simtjit.frontend.python.expressions import PendingLaunch
+from simtjit.frontend.python.frames import Closure
 from simtjit.frontend.python.functions import function_of
 from simtjit.frontend.python.inlining import Arguments, bind_arguments
-from simtjit.frontend.python.launches import Launches
+from simtjit.frontend.python.libraries import LibraryCalls, checked_call, is_prelude
+from simtjit.frontend.python.objects import holds_a_list
+from simtjit.frontend.python.records import Method
 from simtjit.frontend.python.unimplemented import implemented
 from simtjit.frontend.python.vocabulary import OLD_LAUNCH, Macro, call_builtin
-from simtjit.frontend.python.wrappers import unwrapped
+from simtjit.frontend.python.wrappers import is_users_function, unwrapped
 from simtjit.frontend.source import Decorated
 from simtjit.ops import OPS, Intrinsic, Visibility, groups
-from simtjit.semantics import indexing
 from simtjit.semantics.dialects import Construct
 from simtjit.semantics.formatting import Text
+from simtjit.semantics.slicing import is_slicing
 from simtjit.semantics.values import (
     Element,
     Group,
@@ -42,12 +44,10 @@ from simtjit.support.vendor_errors import (
     NotSupported,
 )
 
-_LIBRARIES = ("numpy", "torch", "scipy", "numba", "ml_dtypes", "simtjit")
 _CONVERSIONS = {"s": str, "r": repr, "a": ascii}  # in an f-string
-_STANDARD_LIBRARY = (sysconfig.get_path("stdlib"), "<frozen ")
 
 
-class Calls(Launches):
+class Calls(LibraryCalls):
     def visit_Call(self, node: ast.Call) -> Any:
         is_discarded = node is self.discarded
         callee, spreads = (
@@ -65,31 +65,49 @@ class Calls(Launches):
             self._print(node)
             return None
         args, kwargs = self.evaluate_all(node.args), self._keywords(node.keywords)
-        while isinstance(callee, functools.partial) and self.context.dialect.has_python_values:
-            args = [*adopt(self.captures.contents(callee.args), self.context.dialect), *args]
-            preset = self.captures.attribute(callee, "keywords")
-            kwargs = {name: adopt(item, self.context.dialect) for name, item in preset.items()} | kwargs
-            callee = unwrapped(callee.func, self.captures)
         if (callee is isinstance or callee is type or callee is str) and args and node.args:
             refuse_mixed(args[0])
             args[0] = self.original(node.args[0], args[0])
+        if isinstance(callee, Macro):
+            quoted = [*node.args, *(each.value for each in node.keywords)][: callee.quotes_first]
+            args = [*map(ast.unparse, quoted), *args]
+        return self.call(callee, args, kwargs, is_discarded)
+
+    def call(self, callee: Any, args: list[Any], kwargs: Arguments, is_discarded: bool = False) -> Any:
+        context, callee = self.context, unwrapped(callee, self.captures)
+        if context.tracks_objects:  # a later argument may have changed an earlier one
+            args, kwargs = [*map(self.current, args)], {name: self.current(each) for name, each in kwargs.items()}
+        while isinstance(callee, functools.partial) and context.dialect.has_python_values:
+            args = [*adopt(self.captures.contents(callee.args), context), *args]
+            preset = self.captures.attribute(callee, "keywords")
+            kwargs = {name: adopt(item, context, name) for name, item in preset.items()} | kwargs
+            callee = unwrapped(callee.func, self.captures)
         if callee is breakpoint:
             return self._breakpoint(args, kwargs)
         if isinstance(callee, Macro):
-            quoted = [*node.args, *(each.value for each in node.keywords)][: callee.quotes_first]
-            return self._call_form(callee, [*map(ast.unparse, quoted), *args], kwargs)
+            return self._call_form(callee, args, kwargs)
+        if isinstance(callee, Intrinsic):
+            if callee.pointers:
+                raise Refusal(NotSupported, f"`{callee.__name__}` takes a pointer, so it must be called directly")
+            return self._apply_operation(callee, args, kwargs)
+        if isinstance(callee, Closure):
+            return self.call_closure(callee, args, kwargs)
+        if isinstance(callee, Method):
+            return checked_call(callee.name, callee.call, [self.current(callee.owner), *args], kwargs)
         if isinstance(callee, PendingLaunch):
             return self.launch(callee, args, kwargs)
         if isinstance(callee, Decorated):
             return self.call_helper(function_of(callee), args, kwargs)
-        if isinstance(callee, MethodType) and _is_users_function(callee.__func__):
+        if isinstance(callee, MethodType) and is_users_function(callee.__func__):
             owner = self.captures.contents(callee.__self__)
-            args, callee = (
-                [adopt(owner, self.context.dialect) if isinstance(owner, tuple) else owner, *args],
-                callee.__func__,
-            )
-        if _is_users_function(callee) or (self.frame.is_library and isinstance(callee, FunctionType)):
+            args, callee = [adopt(owner, context) if isinstance(owner, tuple) else owner, *args], callee.__func__
+        if is_prelude(callee):
+            return self.call_own(callee, *args, **kwargs)
+        is_own = self.frame.is_library and isinstance(callee, FunctionType) and callee.__module__.startswith("simtjit.")
+        if is_users_function(callee) or is_own:
             return self.call_plain(callee, args, kwargs)
+        if context.dialect.has_python_values and (found := self.call_library(callee, args, kwargs)) is not MISSING:
+            return found
         if (
             self.context.dialect.has_numpy_dtypes
             and callee not in (int, float, bool)
@@ -99,12 +117,14 @@ class Calls(Launches):
                 raise Refusal(InvalidArgument, f"a conversion to {dtype} takes one value")
             return OPS["cast"].call(self.context, args[0], dtype)
         # A call that is made only for its effect, such as logging, is not made again before each launch.
-        context = self.context
         watch, context.watch = context.watch, (lambda call: call()) if is_discarded else context.watch
         try:
-            return call_builtin(context, callee, args, kwargs)
+            result = call_builtin(context, callee, args, kwargs)
         finally:
             context.watch = watch
+        if context.tracks_objects and holds_a_list(result):
+            self.lend((*args, *kwargs.values()))
+        return result
 
     def _breakpoint(self, args: list[Any], kwargs: Arguments) -> None:
         if (
@@ -178,17 +198,20 @@ class Calls(Launches):
         for keyword in node.keywords:
             first, *rest = self._operand(callee, keyword.arg or "", keyword.value)
             kwargs.update({keyword.arg or "": first}, **({"offset": rest[0]} if rest else {}))
-        bound = bind_arguments(name, signature, args, kwargs)
+        return self._apply_operation(callee, args, kwargs)
+
+    def _apply_operation(self, callee: Intrinsic, args: list[Any], kwargs: Arguments) -> Any:
+        bound = bind_arguments(callee.__name__, callee.__signature__, args, kwargs)
         bound.apply_defaults()
         return callee.call(self.context, *bound.args, **bound.kwargs)
 
     def _operand(self, callee: Intrinsic, parameter: str, node: ast.expr) -> list[Any]:
         if callee.takes_element and parameter == "target":
-            target = self._element(node)
+            target = self.element(node)
             return [target.view, target.indices] if isinstance(target, Element) else [target]
         if parameter not in callee.pointers:
             return self.evaluate_all([node])
-        pointer = self._element(node)
+        pointer = self.element(node)
         if isinstance(pointer, ArrayView):  # as in C, an array stands for its first element
             return [Element(pointer, (0,) * len(pointer.shape))]
         if not isinstance(pointer, Element):
@@ -196,7 +219,7 @@ class Calls(Launches):
             raise Refusal(InvalidType, problem, "write an array element, such as `a[i]`")
         return [pointer]
 
-    def _element(self, node: ast.expr) -> Any:
+    def element(self, node: ast.expr) -> Any:
         """Return `a[i]` as an `Element`, without loading it. Anything else is evaluated."""
         if not isinstance(node, ast.Subscript):
             return self.evaluate(node)
@@ -204,9 +227,8 @@ class Calls(Launches):
         if not isinstance(owner, ArrayView):
             return self.subscript(owner, node)
         indices = self.indices(node)
-        return (
-            Element(owner, indices) if len(indices) == len(owner.shape) else indexing.read(self.context, owner, indices)
-        )
+        is_element = len(indices) == len(owner.shape) and not is_slicing(indices)
+        return Element(owner, indices) if is_element else self.index_array(owner, indices)
 
     def _callee(self, node: ast.expr) -> Any:
         if not isinstance(node, ast.Attribute):
@@ -235,10 +257,3 @@ class Calls(Launches):
 
 def is_spelled_in_full(callee: ast.expr) -> bool:
     return isinstance(callee, ast.Attribute) and isinstance(callee.value, ast.Attribute) and callee.value.attr == "simt"
-
-
-def _is_users_function(callee: Any) -> bool:
-    if not isinstance(callee, FunctionType) or (callee.__module__ or "").partition(".")[0] in _LIBRARIES:
-        return False
-    filename = callee.__code__.co_filename
-    return "site-packages" in filename or not filename.startswith(_STANDARD_LIBRARY)

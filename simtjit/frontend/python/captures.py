@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import enum
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Hashable, MappingView, Sequence
 from types import FunctionType, ModuleType
@@ -13,9 +14,10 @@ from typing import Any
 import numpy as np
 
 from simtjit.frontend.python.snapshots import Snapshot
+from simtjit.frontend.python.tables import table_of
 from simtjit.ir.nodes import Constant
-from simtjit.semantics.dialects import Dialect
-from simtjit.semantics.values import Iterated, Listed, Mixed, Scalar
+from simtjit.semantics.context import TypingContext
+from simtjit.semantics.values import Iterated, Listed, Mutable, Scalar
 from simtjit.semantics.views import View
 from simtjit.support.dtypes import from_numpy
 from simtjit.support.errors import Refusal
@@ -24,11 +26,15 @@ from simtjit.support.vendor_errors import InvalidType, InvalidVal, NotSupported
 MISSING: Any = object()
 
 
+class Unrepeatable(Refusal):
+    """A constant is not the same twice."""
+
+
 class Captures:
     """Reads Python's state for one translation, and can tell later whether any of it has changed."""
 
     def __init__(self) -> None:
-        self._keys: set[Hashable] = set()
+        self._keys: dict[Hashable, None] = {}
         self._watched: list[tuple[Callable[[], Any], Any, Snapshot]] = []
 
     def name(self, function: FunctionType, name: str) -> Any:
@@ -63,8 +69,15 @@ class Captures:
         snapshot = self._watched[-1][2]
         if not snapshot.has_objects and not snapshot.matches(call()):
             problem = "this gives another value each time that Python computes it"
-            raise Refusal(InvalidVal, problem, "compute it outside the kernel, and put the result in a global")
+            raise Unrepeatable(InvalidVal, problem, "compute it outside the kernel, and put the result in a global")
         return found
+
+    def mark(self) -> int:
+        return len(self._watched)
+
+    def forget_since(self, mark: int) -> None:
+        del self._watched[mark:]
+        self._keys = dict.fromkeys(itertools.islice(self._keys, mark))
 
     def is_unchanged(self) -> bool:
         try:
@@ -82,7 +95,7 @@ class Captures:
             snapshot = Snapshot(found, found)
             if snapshot.has_objects and (again := read()) is not found:
                 snapshot = Snapshot(found, again)
-            self._keys.add(key)
+            self._keys[key] = None
             self._watched.append((read, found if snapshot.is_fixed else object(), snapshot))
         return found
 
@@ -106,25 +119,27 @@ def _contents(cell: Any) -> Any:
         return MISSING
 
 
-def adopt(item: Any, dialect: Dialect) -> Any:
+def adopt(item: Any, context: TypingContext, name: str = "table") -> Any:
     """Return a Python object as the kernel sees it: lists and sets are tuples, and NumPy scalars keep their dtype."""
     if type(item) in (bool, int, float) or isinstance(item, (Scalar, View, type)):
         return item
     if isinstance(item, (list, set, frozenset, MappingView)):
-        return Listed.of([adopt(each, dialect) for each in item], item)  # type: ignore[union-attr]
+        return Listed.of([adopt(each, context, name) for each in item], item)  # type: ignore[union-attr]
     if isinstance(item, tuple):
-        items = [adopt(each, dialect) for each in item]
+        items = [adopt(each, context, name) for each in item]
         return item if all(map(operator.is_, item, items)) else rebuilt(item, items)
     if isinstance(item, np.generic) and not isinstance(item, (np.bool_, np.int64, float, str)):
         dtype = from_numpy(item.dtype)
         if dtype is None:
             raise Refusal(NotSupported, f"the chip has no {item.dtype}", "use a Python number")
         typed = Scalar.of(Constant(dtype, int.from_bytes(item.tobytes(), "little")))
-        return typed if dialect.has_numpy_dtypes else item.item()
+        return typed if context.dialect.has_numpy_dtypes else item.item()
     if isinstance(item, (int, float, np.bool_, np.int64)):
         return item.item() if isinstance(item, np.generic) else int(item) if isinstance(item, int) else float(item)
     if isinstance(item, enum.Enum) or not hasattr(type(item), "__dlpack__"):
         return item
+    if context.dialect.has_python_values:
+        return table_of(item, context, name)
     advice = "pass it as an argument; a table of constants can be a tuple"
     raise Refusal(InvalidType, "a kernel cannot use an array from outside", advice)
 
@@ -133,9 +148,12 @@ def rebuilt(model: Any, items: list[Any]) -> tuple[Any, ...]:
     """Return `items` as the same kind of tuple as `model`."""
     if hasattr(model, "_make"):
         return model._make(items)
-    if isinstance(model, Listed) and model.is_merged:
-        return merged_list(items)
-    return type(model)(items) if isinstance(model, (Listed, Mixed, Iterated)) else tuple(items)
+    if not isinstance(model, (Mutable, Iterated)):
+        return tuple(items)
+    copy = type(model)(items)
+    vars(copy).update(vars(model))
+    vars(copy).pop("source", None)
+    return copy
 
 
 def merged_list(items: Sequence[Any]) -> Listed:

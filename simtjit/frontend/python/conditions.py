@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import dataclasses
 import functools
 import operator
 from collections.abc import Callable, Mapping, Sequence, Set
@@ -10,10 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from simtjit.frontend.python.bindings import Unusable, are_alike, is_same
 from simtjit.frontend.python.captures import MISSING
 from simtjit.frontend.python.constants import HostDType, as_python, in_python, key_for
 from simtjit.frontend.python.expressions import Expressions, are_python_objects
-from simtjit.frontend.python.merge import Join, Unusable, is_same
+from simtjit.frontend.python.merge import Join
+from simtjit.frontend.python.objects import is_users_record, record_of
 from simtjit.frontend.python.state import RESULT
 from simtjit.frontend.python.surprises import about_a_bool
 from simtjit.ir.nodes import Constant, Space
@@ -22,22 +25,28 @@ from simtjit.semantics.dialects import RELAXED, STRICT, Construct
 from simtjit.semantics.indexing import size_value
 from simtjit.semantics.steps import Progression
 from simtjit.semantics.values import (
+    Deferred,
     Listed,
     OneShot,
+    Record,
     Scalar,
     Steps,
+    class_of,
+    identity_of,
     is_constant,
     is_literal,
     is_scalar,
+    is_sequence,
     named_dtype,
     refuse_mixed,
 )
-from simtjit.semantics.views import View
+from simtjit.semantics.views import ArrayView, View
 from simtjit.support.dtypes import BOOL, INT64, DType
 from simtjit.support.errors import Refusal
 from simtjit.support.vendor_errors import InvalidOperation, InvalidType
 
 _RELATIONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le"}
 
 Thunk = Callable[[], Any]
 
@@ -52,7 +61,10 @@ class Conditions(Expressions):
     def condition(self, item: Any) -> bool | Scalar:
         if isinstance(item, (Scalar, View)):
             return Scalar.of(self.context.truth(item))
-        if isinstance(item, OneShot):
+        for name in ("__bool__", "__len__"):
+            if (found := self.call_special(name, item)) is not MISSING:
+                return self.condition(found)
+        if isinstance(item, (OneShot, Record, Deferred)):
             return True
         if isinstance(item, Steps) and not is_constant(item):
             raise Refusal(InvalidType, "a run-time range is not a condition", "compare its ends")
@@ -73,11 +85,11 @@ class Conditions(Expressions):
                 # Once assigned, a member of an enumeration is only a number, so the other side must stay one too.
                 found = list(map(self.from_outside, nodes[place : place + 2]))
                 pair = pair if any(each is MISSING for each in found) else list(map(self.original, nodes[place:], pair))
-            return self._compare(node.ops[place], *pair)
+            return self.compare(node.ops[place], self.current(pair[0]), pair[1])
 
-        return self._logical("and", [functools.partial(link, place) for place in range(len(node.ops))])
+        return self.logical("and", [functools.partial(link, place) for place in range(len(node.ops))])
 
-    def _compare(self, relation: ast.cmpop, left: Any, right: Any) -> Any:
+    def compare(self, relation: ast.cmpop, left: Any, right: Any) -> Any:
         if isinstance(relation, (ast.In, ast.NotIn)):
             found = self._contains(right, left)
             return found if isinstance(relation, ast.In) else operators.logical_not(self.context, found)
@@ -90,7 +102,42 @@ class Conditions(Expressions):
             raise Refusal(InvalidOperation, "an iterator cannot be compared", "pass it to `tuple` first")
         if are_python_objects(left, right) and is_constant((left, right)):
             return in_python(self.context, operators.PYTHON[op], *self._comparable(left, right))
+        if self.context.dialect.has_python_values and not (is_scalar(left) and is_scalar(right)):
+            return self._compare_objects(relation, left, right)
         return operators.compare(self.context, op, left, right)
+
+    def _compare_objects(self, relation: ast.cmpop, left: Any, right: Any) -> Any:
+        op, negate = _RELATIONS[type(relation)], functools.partial(operators.logical_not, self.context)
+        for call in ((f"__{op}__", left, right), (f"__{_MIRRORED.get(op, op)}__", right, left)):
+            if (found := self.call_special(*call)) is not MISSING:
+                return found
+        if op == "ne":
+            return negate(self.condition(self.compare(ast.Eq(), left, right)))
+        left, right = (record_of(each, self.context) if is_users_record(each) else each for each in (left, right))
+        if isinstance(left, Record) and are_alike(left, right):
+            options = getattr(left.kind, "__dataclass_params__", None)
+            if options is not None and (options.eq if op == "eq" else options.order):
+                names = [each.name for each in dataclasses.fields(left.kind) if each.compare]
+                return self._compare_items(relation, *([each.fields[name] for name in names] for each in (left, right)))
+            if op == "eq":
+                return self._is_identical(left, right)
+        elif is_sequence(left) and is_sequence(right) and isinstance(left, Listed) == isinstance(right, Listed):
+            return (op != "eq" or len(left) == len(right)) and self._compare_items(relation, left, right)
+        elif op == "eq" and any(each is None or isinstance(each, str) for each in (left, right)):
+            return False
+        return operators.compare(self.context, op, left, right)
+
+    def _compare_items(self, relation: ast.cmpop, left: Sequence[Any], right: Sequence[Any]) -> Any:
+        """The first items that differ decide, or else the lengths."""
+        result = self.compare(relation, len(left), len(right))
+        for pair in reversed([*zip(left, right, strict=False)]):
+            is_equal = self.condition(self.compare(ast.Eq(), *pair))
+            decided = not isinstance(relation, ast.Eq) and is_equal is not True and self.compare(relation, *pair)
+            if isinstance(is_equal, bool):
+                result = result if is_equal else decided
+            else:
+                result = self.context.apply("select", BOOL, *map(self.context.truth, (is_equal, result, decided)))
+        return result
 
     def _comparable(self, *pair: Any) -> tuple[Any, ...]:
         if self.context.dialect.has_numpy_dtypes:
@@ -107,6 +154,15 @@ class Conditions(Expressions):
             return is_same(left, right)
         if left is right:
             return True
+        one, other = identity_of(left), identity_of(right)
+        if one is not None and left is not None and right is not None and one is not other:
+            is_in_doubt = other in one.aliases or (other is None and one.is_fixed and class_of(left) is class_of(right))
+            if is_in_doubt:
+                raise Refusal(
+                    InvalidOperation, "`is` cannot tell which list or record a branch chose", "test the condition"
+                )
+        if one is not None or other is not None:
+            return one is other if one is not None else self._is_identical(right, left)
         if isinstance(left, View) and isinstance(right, View) and self.context.dialect.has_python_values:
             self._require_distinct(left, right)
         elif isinstance(left, DType) or isinstance(right, DType):
@@ -130,6 +186,8 @@ class Conditions(Expressions):
     def _require_distinct(self, left: View, right: View) -> None:
         """`is` is decided while compiling, but a launch may pass one array twice."""
         pair, builder = (left, right), self.builder
+        if isinstance(left, ArrayView) and isinstance(right, ArrayView) and (left.others or right.others):
+            raise Refusal(InvalidOperation, "`is` cannot tell which array a branch chose", "test the condition")
         if any(each.memory.space is not Space.GLOBAL or each.offset is not None for each in pair):
             return
         if left.memory.dtype is right.memory.dtype and len(left.shape) == len(right.shape):
@@ -140,6 +198,8 @@ class Conditions(Expressions):
             self.context.require(holds, "assertion", problem, "test it on the host, and pass a flag")
 
     def _contains(self, container: Any, item: Any) -> Any:
+        if (found := self.call_special("__contains__", container, item)) is not MISSING:
+            return self.condition(found)
         if isinstance(container, (Steps, range)):
             steps = Steps(container.start, container.stop, container.step)
             if is_literal(item) and is_constant(steps):  # Python would search for a float one by one
@@ -159,10 +219,10 @@ class Conditions(Expressions):
         if is_constant((container, item)) and not is_searched:
             return in_python(self.context, operator.contains, *as_python((container, item), self.context.dialect))
         tests = [
-            (each is item and is_constant(item)) or self._compare(ast.Eq(), item, each)
+            (each is item and is_constant(item)) or self.compare(ast.Eq(), item, each)
             for each in self.items_of(container)
         ]
-        return functools.reduce(functools.partial(self._combine, "or"), tests, False)
+        return functools.reduce(functools.partial(self.combine, "or"), tests, False)
 
     def _has_the_dtype(self, table: Mapping[Any, Any] | Set[Any], key: Any) -> Any:
         found = in_python(self.context, operator.contains, table, key_for(table, key))
@@ -175,7 +235,7 @@ class Conditions(Expressions):
     def visit_BoolOp(self, node: ast.BoolOp) -> Any:
         op = "and" if isinstance(node.op, ast.And) else "or"
         if node is self._tested:
-            return self._logical(op, [functools.partial(self.test, each) for each in node.values])
+            return self.logical(op, [functools.partial(self.test, each) for each in node.values])
         # Constants on the left are Python's business: the result is one of the operands.
         rest, passed = list(node.values), []
         while True:
@@ -209,7 +269,7 @@ class Conditions(Expressions):
             items.append(self.evaluate(node))
             return items[-1]
 
-        result = self._logical(op, [lambda: first, *(functools.partial(operand, each) for each in rest)])
+        result = self.logical(op, [lambda: first, *(functools.partial(operand, each) for each in rest)])
         # What `and` stops at is 0, as the bool is; so is a constant that `or` passes over.
         outcomes = [each for each in items[:-1] if op == "or" and isinstance(each, Scalar)] + items[-1:]
         if not any(map(self._differs_from_its_truth, outcomes)):
@@ -228,11 +288,11 @@ class Conditions(Expressions):
             )
         return is_literal(item) and item not in (0, 1)
 
-    def _logical(self, op: str, operands: Sequence[Thunk]) -> Any:
+    def logical(self, op: str, operands: Sequence[Thunk]) -> Any:
         left, decisive = self.condition(operands[0]()), op == "or"
         if len(operands) == 1 or left is decisive:
             return left
-        rest = functools.partial(self._logical, op, operands[1:])
+        rest = functools.partial(self.logical, op, operands[1:])
         if isinstance(left, bool):
             return rest()
         if self.context.dialect.short_circuits:
@@ -241,11 +301,11 @@ class Conditions(Expressions):
         decided = left.value if decisive else self.builder.apply("invert", BOOL, left.value)
         self.context.skipped = decided if skipped is None else self.builder.binary("or", skipped, decided)
         try:
-            return self._combine(op, left, rest())
+            return self.combine(op, left, rest())
         finally:
             self.context.skipped = skipped
 
-    def _combine(self, op: str, left: Any, right: Any) -> Any:
+    def combine(self, op: str, left: Any, right: Any) -> Any:
         if isinstance(left, bool) and isinstance(right, bool):
             return operators.PYTHON[op](left, right)
         return self.context.apply(op, BOOL, self.context.truth(left), self.context.truth(right))
@@ -257,13 +317,17 @@ class Conditions(Expressions):
     def choice(self, condition: bool | Scalar, then: Thunk, otherwise: Thunk) -> Any | Unusable:
         if isinstance(condition, bool):
             return then() if condition else otherwise()
-        join = Join(self.context)
+        frame, before = self.frame, self.frame.bindings
+        join = Join(self.context, allows_unset=True)  # of the names that `:=` sets
         with self.builder.inside(join.block.body):
             branch = self.builder.branch(condition.value)
         for region, arm in ((branch.then, then), (branch.otherwise, otherwise)):
+            frame.bindings = dict(before)
             with self.builder.inside(region):
-                join.arrive({RESULT: self.binding(arm())})
-        return join.close()[RESULT].item
+                result = self.binding(arm())
+                join.arrive({**frame.bindings, RESULT: result})
+        frame.bindings = join.close()
+        return self.current(frame.bindings.pop(RESULT).item)
 
 
 def _parts_of_key(key: Any) -> tuple[Any, ...]:

@@ -20,7 +20,7 @@ from simtjit.frontend.python.captures import MISSING, adopt, is_own, rebuilt
 from simtjit.frontend.python.snapshots import MAX_DEPTH
 from simtjit.semantics.context import TypingContext
 from simtjit.semantics.dialects import Dialect
-from simtjit.semantics.values import Axes, Dim3, Iterated, Listed, Steps, is_constant
+from simtjit.semantics.values import Axes, Dim3, Iterated, Listed, Steps, is_constant, is_literal, is_sequence
 from simtjit.support.dtypes import DType, from_numpy
 from simtjit.support.errors import Refusal
 from simtjit.support.vendor_errors import InvalidVal
@@ -80,7 +80,7 @@ def as_python(item: Any, dialect: Dialect) -> Any:
     """Undo what the kernel made of a constant."""
     if isinstance(item, Listed) and item.source is not None and not any(isinstance(each, DType) for each in item):
         return copy.copy(item.source) if isinstance(item.source, list) else item.source
-    if isinstance(item, tuple):
+    if is_sequence(item):
         items = [as_python(each, dialect) for each in item]
         if isinstance(item, Listed):
             return set(items) if isinstance(item.source, (set, frozenset)) else items
@@ -88,6 +88,16 @@ def as_python(item: Any, dialect: Dialect) -> Any:
     if isinstance(item, Steps) and is_constant(item):
         return range(item.start, item.stop, item.step)
     return HostDType(item) if isinstance(item, DType) and dialect.has_numpy_dtypes else item
+
+
+def has_changed(lent: Any, item: Any) -> bool:
+    """Say whether Python has changed a list in what `as_python` made of `item`."""
+    if not isinstance(item, tuple) or not isinstance(lent, (list, tuple)) or getattr(item, "source", None) is not None:
+        return False
+    return len(lent) != len(item) or any(
+        has_changed(*pair) if isinstance(pair[1], tuple) else is_literal(pair[1]) and pair[0] is not pair[1]
+        for pair in zip(lent, item, strict=True)
+    )
 
 
 def _from_python(item: Any) -> Any:
@@ -116,7 +126,7 @@ def computed(context: TypingContext, is_final: bool, function: Callable[..., Any
     try:
         if _is_huge(function, args):
             raise ValueError("it is too large to compute while compiling")
-        return adopt(compute() if is_final else context.watch(compute), context.dialect)
+        return adopt(compute() if is_final else context.watch(compute), context)
     except Refusal:
         raise
     except Exception as error:

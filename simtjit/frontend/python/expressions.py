@@ -6,37 +6,55 @@ import ast
 import enum
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from simtjit.frontend.python.captures import MISSING, adopt
-from simtjit.frontend.python.constants import HostDType, as_python, computed, failure, in_python, is_settled, key_for
+from simtjit.frontend.python.bindings import Unusable, are_alike
+from simtjit.frontend.python.captures import MISSING, adopt, rebuilt
+from simtjit.frontend.python.constants import (
+    HostDType,
+    as_python,
+    computed,
+    failure,
+    has_changed,
+    in_python,
+    is_settled,
+    key_for,
+)
 from simtjit.frontend.python.functions import SourceFunction, function_of
-from simtjit.frontend.python.merge import Unusable
+from simtjit.frontend.python.objects import identities_in, stand_for
 from simtjit.frontend.python.state import TranslatorState, suggestion
 from simtjit.frontend.python.unimplemented import Unimplemented
 from simtjit.frontend.python.vocabulary import BuiltinVariable
 from simtjit.frontend.source import Decorated
 from simtjit.ir.nodes import Value
-from simtjit.semantics import indexing, operators
-from simtjit.semantics.dialects import RELAXED, Construct
+from simtjit.semantics import indexing, operators, slicing
+from simtjit.semantics.dialects import Construct
 from simtjit.semantics.values import (
     Axes,
+    Deferred,
     Group,
     Handle,
+    Identity,
     Iterated,
     Keywords,
     Listed,
+    Mixed,
+    Record,
     Scalar,
     Steps,
+    class_of,
+    constant_integer,
     describe,
+    identity_of,
     is_constant,
     is_literal,
     is_scalar,
+    is_sequence,
 )
 from simtjit.semantics.views import ArrayView, PointerView, View, is_plain_array
 from simtjit.support.dtypes import DType
@@ -56,6 +74,16 @@ _BINARY = {
     ast.BitXor: "xor",
     ast.LShift: "shift_left",
     ast.RShift: "shift_right",
+}
+SPECIAL: dict[type[ast.AST], str] = {
+    **{ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.FloorDiv: "floordiv", ast.Mod: "mod"},
+    **{ast.Pow: "pow", ast.MatMult: "matmul", ast.BitAnd: "and", ast.BitOr: "or", ast.BitXor: "xor"},
+    **{ast.LShift: "lshift", ast.RShift: "rshift", ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert"},
+}
+_ONLY_CONSTANTS: dict[type[ast.AST], tuple[str, str]] = {
+    **dict.fromkeys([ast.Dict, ast.DictComp], ("a dict", "use a named tuple, a dataclass or a list")),
+    **dict.fromkeys([ast.Set, ast.SetComp], ("a set", "use a tuple")),
+    ast.JoinedStr: ("an f-string outside `print` and `assert`", "pass it to `print` at once"),
 }
 
 
@@ -81,7 +109,7 @@ class Expressions(TranslatorState):
         items = self.evaluate_all(node.elts)
         if self.context.dialect.computes_in_int and len({getattr(each, "dtype", None) for each in items}) == 1:
             items = [Scalar.of(self.context.value(each)) if isinstance(each, Scalar) else each for each in items]
-        return Listed(items) if isinstance(node, ast.List) else tuple(items)
+        return self.new_list(items) if isinstance(node, ast.List) else tuple(items)
 
     visit_List = visit_Tuple
 
@@ -94,14 +122,6 @@ class Expressions(TranslatorState):
                 items.append(self.evaluate(node))
         return items
 
-    def items_of(self, item: Any) -> tuple[Any, ...]:
-        if isinstance(item, tuple):
-            return item
-        if not isinstance(item, (str, dict)):
-            advice = "loop over `range(len(array))`" if isinstance(item, View) else "use a tuple or a `range`"
-            raise Refusal(InvalidType, f"cannot take the items of {describe(item)}", advice)
-        return in_python(self.context, tuple, item)
-
     def original(self, node: ast.expr, item: Any) -> Any:
         """Return a number from outside as Python has it: it may be NumPy's, or a member of an enumeration."""
         found = self.from_outside(node) if is_scalar(item) else MISSING
@@ -111,37 +131,59 @@ class Expressions(TranslatorState):
         """Return the Python object that a literal, an outside name or its attribute is; else `MISSING`."""
         if isinstance(node, ast.Constant):
             return node.value
-        if isinstance(node, ast.Name) and node.id not in self.frame.bindings:
-            return self.find(node.id)
+        if isinstance(node, ast.Name):
+            binding = self.bound(node.id)
+            return self.find(node.id) if binding is None else MISSING if binding.original is None else binding.original
         if isinstance(node, ast.Attribute) and (owner := self.from_outside(node.value)) is not MISSING:
             return self.captures.attribute(owner, node.attr)
         return MISSING
 
-    def evaluate_in_python(self, node: ast.expr) -> Any:
-        """Hand an expression that uses only constants to Python."""
-        nodes = list(ast.walk(node))
-        names = [each for each in nodes if isinstance(each, ast.Name)]
+    def free_names(self, node: ast.expr) -> dict[ast.Name, Any]:
+        """Return what the names that an expression reads, but does not set, hold."""
+        names = [each for each in ast.walk(node) if isinstance(each, ast.Name)]
         own = {each.id for each in names if isinstance(each.ctx, ast.Store)}
         lookup = functools.cache(self.lookup)
-        items = {each: lookup(each.id) for each in names if each.id not in own}
+        return {each: lookup(each.id) for each in names if each.id not in own}
+
+    def evaluate_in_python(self, node: ast.expr) -> Any:
+        """Hand an expression that uses only constants to Python."""
+        items = self.free_names(node)
         if not all(map(is_constant, items.values())):
-            raise Refusal(InvalidType, "this expression can use only constants", "write a `for` loop")
+            what, advice = _ONLY_CONSTANTS.get(type(node), ("this expression", "write a `for` loop"))
+            raise Refusal(InvalidType, f"{what} can use only constants", advice)
         scope = {each.id: as_python(self.original(each, item), self.context.dialect) for each, item in items.items()}
-        for each in nodes:  # of a module, only the members that are named matter
+        lists = [(scope[each.id], item) for each, item in items.items() if isinstance(item, tuple)]
+        for each in ast.walk(node):  # of a module, only the members that are named matter
             if isinstance(each, ast.Attribute) and isinstance(each.value, ast.Name):
                 if isinstance(items.get(each.value), ModuleType):
                     items[each.value] = self.captures.attribute(items[each.value], each.attr)
             elif isinstance(each, ast.NamedExpr):
-                self.bind(each.target.id, Unusable("was set by `:=`", "assign on a line of its own"))
+                self.bind(
+                    each.target.id,
+                    Unusable(
+                        "was set by `:=`",
+                        "assign on a line of its own",
+                        needs_objects=self.context.dialect.has_python_values,
+                    ),
+                )
         code = compile(ast.Expression(node), "<constant>", "eval")
         result = computed(self.context, is_settled(tuple(items.values())), eval, code, scope)
+        if self.context.dialect.has_python_values and any(has_changed(*pair) for pair in lists):
+            self.need_objects()
+            raise Refusal(NotSupported, "this expression changes a list", "do that in a statement of its own")
         if isinstance(node, ast.GeneratorExp) and isinstance(result, Iterated):
             at_once = set(ast.walk(node.generators[0].iter))
             result.names, self.has_generators = frozenset(each.id for each in items if each not in at_once), True
+        if isinstance(node, (ast.Dict, ast.DictComp)):
+            self.lend(tuple(items.values()))
         return result
 
-    visit_ListComp = visit_GeneratorExp = visit_DictComp = visit_SetComp = evaluate_in_python
-    visit_Dict = visit_JoinedStr = evaluate_in_python
+    def lend(self, item: Any) -> None:
+        """Python keeps a copy of the lists in `item`, so they must not change from now on."""
+        for identity in identities_in(item):
+            identity.is_fixed = True
+
+    visit_DictComp = visit_SetComp = visit_Dict = visit_JoinedStr = evaluate_in_python
 
     def visit_Set(self, node: ast.Set) -> Any:
         return self.evaluate_in_python(node)
@@ -162,22 +204,26 @@ class Expressions(TranslatorState):
         asks_dtype = name == "dtype" and self.context.dialect.has_numpy_dtypes
         if isinstance(owner, View) and not is_plain_array(owner) and not asks_dtype:
             return owner.attribute(self.context, name)
+        if (found := self.member(owner, name)) is not MISSING:
+            return found
         if isinstance(owner, (ArrayView, Scalar)):
             found = self._run_time_attribute(owner, name)
         elif isinstance(owner, DType) and self.context.dialect.has_numpy_dtypes:
-            found = adopt(getattr(HostDType(owner), name, MISSING), RELAXED)
+            found = adopt(getattr(HostDType(owner), name, MISSING), self.context)
         elif isinstance(owner, DType) and name in ("type", "itemsize"):
             found = owner if name == "type" else owner.size
+        elif isinstance(owner, (Record, Deferred)):
+            found = MISSING
         elif isinstance(owner, tuple) and (name in getattr(owner, "_fields", ()) or not is_constant(owner)):
             member = getattr(type(owner), name, None)
             if isinstance(member, property) and isinstance(member.fget, FunctionType):
                 return self.call_plain(member.fget, [owner], {})
             found = getattr(owner, name, MISSING)
         else:
-            found = adopt(self._python_attribute(owner, name), self.context.dialect)
+            found = adopt(self._python_attribute(owner, name), self.context, name)
         if found is not MISSING:
             return self._read_if_builtin(found)
-        advice = suggestion(name, dir(owner)) if is_constant(owner) else ""
+        advice = suggestion(name, self.members_of(owner))
         if isinstance(owner, ModuleType) and owner.__name__.startswith("simtjit"):
             page = "ascend-c-names" if owner.__name__.startswith("simtjit.asc") else "operations"
             return Unimplemented(ast.unparse(node), advice or f"docs/{page}.md lists the operations")
@@ -230,32 +276,106 @@ class Expressions(TranslatorState):
             index = self.evaluate(node.slice)
             return owner.subscript(self.context, index if isinstance(index, tuple) else (index,))
         if isinstance(owner, ArrayView):
-            return indexing.read(self.context, owner, self.indices(node))
+            return self.index_array(owner, self.indices(node))
         if isinstance(owner, Decorated):
             written_out = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
             return PendingLaunch(function_of(owner), tuple(map(self.evaluate, written_out)))
         index = self.evaluate(node.slice)
-        if isinstance(owner, tuple) and not isinstance(index, slice):
-            return indexing.tuple_item(self.context, owner, index)
-        if is_scalar(owner) or not is_constant(index):
-            raise Refusal(InvalidType, f"{describe(owner)} cannot be indexed here", "index an array or a tuple")
-        if isinstance(owner, tuple):
-            part = computed(self.context, is_settled(index), operator.getitem, owner, index)
-            return Listed(part) if isinstance(owner, Listed) else part
+        return self.item_of(self.current(owner), index)
+
+    def item_of(self, owner: Any, index: Any) -> Any:
+        if (found := self.call_special("__getitem__", owner, index)) is not MISSING:
+            return found
+        if is_plain_array(owner):
+            return self.index_array(owner, tuple(index) if is_sequence(index) else (index,))
+        if is_sequence(owner) and not isinstance(index, slice):
+            return self._tuple_item(owner, index)
+        if is_sequence(owner):
+            part = computed(self.context, True, operator.getitem, tuple(range(len(owner))), self.constant_slice(index))
+            return (self.new_list if isinstance(owner, Listed) else tuple)(owner[at] for at in part)
+        if is_scalar(owner) or not is_constant(owner):
+            raise Refusal(InvalidType, f"{describe(owner)} cannot be indexed", "index an array or a tuple")
+        if not is_constant(index):
+            problem = f"{describe(owner)} cannot be indexed by a run-time value"
+            self.need_a_constant(Refusal(InvalidType, problem, "put its values in a tuple or an array"))
         owner, index = as_python((owner, index), self.context.dialect)
         return in_python(self.context, operator.getitem, owner, key_for(owner, index))
 
+    def constant_slice(self, part: slice) -> slice:
+        bounds = [constant_integer(each) if isinstance(each, Scalar) else each for each in _bounds(part)]
+        if bounds.count(None) > _bounds(part).count(None):
+            problem = "the bounds of a slice of a tuple or a list must be constants"
+            self.need_a_constant(Refusal(InvalidType, problem, "slice an array, such as a `simt.local_array`"))
+        return slice(*bounds)
+
+    def _tuple_item(self, items: tuple[Any, ...], index: Any) -> Any:
+        context = self.context
+        if is_literal(index) or not context.dialect.has_python_values or not items:
+            return indexing.tuple_item(context, items, index)
+        if context.tracks_objects and (known := constant_integer(index)) is not None:
+            return indexing.tuple_item(context, items, known)
+        is_table = is_constant(items) and identity_of(items) is None
+        if context.tracks_objects and not is_table and not isinstance(items, Axes):
+            self.prefer_a_constant()
+        if all(map(is_scalar, items)):
+            return indexing.tuple_item(context, items, index)
+        if all(are_alike(items[0], each) for each in items):
+            return self._one_of(items, [self._tuple_item(column, index) for column in zip(*items, strict=True)])
+        self.prefer_a_constant()
+        place = indexing.tuple_item(context, tuple(range(len(items))), index)
+        chosen = items[-1]
+        for number, item in enumerate(items[:-1]):
+            is_it = operators.compare(context, "eq", place, number)
+            chosen = self.choice(is_it, lambda item=item: item, lambda chosen=chosen: chosen)  # type: ignore[misc]
+        if isinstance(chosen, Unusable):
+            if chosen.needs_objects:
+                self.need_objects()
+            problem = "a run-time index needs items of one kind: numbers, or arrays of one dtype and rank"
+            raise Refusal(InvalidType, problem, "use a constant index, or loop over the items")
+        return chosen
+
+    def _one_of(self, options: tuple[Any, ...], items: list[Any]) -> Any:
+        """Return the tuple, list or record that a run-time index picked."""
+        first, sources = options[0], [identity_of(each) for each in options]
+        is_uniform = all(class_of(each) is class_of(first) for each in options)
+        if not any(sources):
+            return rebuilt(first, items) if is_uniform else tuple(items)
+        picked: Any = rebuilt(first, items) if is_uniform else Mixed(items)
+        picked.identity = Identity()
+        stand_for(picked.identity, sources)
+        picked.identity.is_picked = True
+        self.binding(picked)  # from now on, it must see its aliases change
+        return picked
+
     def indices(self, node: ast.Subscript) -> tuple[Any, ...]:
         index = self.evaluate(node.slice)
-        indices = index if isinstance(index, tuple) else (index,)
-        if any(isinstance(each, slice) or each is ... for each in indices):
-            raise Refusal(NotSupported, "an array cannot be sliced in a kernel", "index single elements")
+        indices = tuple(index) if is_sequence(index) else (index,)
+        if not self.context.dialect.has_python_values and any(
+            isinstance(each, slice) or each is ... for each in indices
+        ):
+            raise Refusal(NotSupported, "an array cannot be sliced in strict code", "index single elements")
         return indices
+
+    def index_array(self, view: ArrayView, indices: tuple[Any, ...]) -> Any:
+        if self.context.dialect.has_python_values and slicing.is_slicing(indices):
+            return slicing.sliced(self.context, view, indices)
+        return indexing.read(self.context, view, indices)
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> Any:
+        self.only_if_relaxed(node)
+        if self.frame.owner_of(node.target.id) is not self.frame:
+            self.need_objects()
+        self.bind(node.target.id, self.evaluate(node.value))
+        return self.lookup(node.target.id)
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
         return self.binary(node.op, self.evaluate(node.left), self.evaluate(node.right))
 
     def binary(self, symbol: ast.operator, left: Any, right: Any) -> Any:
+        left, name = self.current(left), SPECIAL[type(symbol)]
+        for call in ((f"__{name}__", left, right), (f"__r{name}__", right, left)):
+            if (found := self.call_special(*call)) is not MISSING:
+                return found
         if type(symbol) not in _BINARY:
             raise Refusal(NotSupported, "`@` is not an operator of kernels", "write the loop")
         op = _BINARY[type(symbol)]
@@ -266,11 +386,17 @@ class Expressions(TranslatorState):
             return indexing.advanced(
                 self.context, left, distance if op == "add" else operators.unary(self.context, "negate", distance)
             )
+        if op == "multiply" and is_sequence(left) != is_sequence(right) and self.context.dialect.has_python_values:
+            items, count = (left, right) if is_sequence(left) else (right, left)
+            if isinstance(count, Scalar) and constant_integer(count) is None:
+                advice = "use a global, or a parameter that is annotated `simtjit.Const`"
+                self.need_a_constant(Refusal(InvalidType, "the length of a list or a tuple must be a constant", advice))
+            left, right = items, constant_integer(count) if isinstance(count, Scalar) else count
         if not are_python_objects(left, right) or left is None or right is None:
             return operators.binary(self.context, op, left, right)
-        if op in ("add", "multiply") and all(isinstance(each, (tuple, int)) for each in (left, right)):
+        if op in ("add", "multiply") and all(is_sequence(each) or isinstance(each, int) for each in (left, right)):
             joined = in_python(self.context, operators.PYTHON[op], left, right)  # a list and a tuple may be joined
-            return Listed(joined) if isinstance(left if isinstance(left, tuple) else right, Listed) else joined
+            return self.new_list(joined) if isinstance(left if isinstance(left, tuple) else right, Listed) else joined
         if not is_constant((left, right)):
             return operators.binary(self.context, op, left, right)
         return in_python(self.context, operators.PYTHON[op], *as_python((left, right), self.context.dialect))
@@ -279,20 +405,46 @@ class Expressions(TranslatorState):
         if isinstance(node.op, ast.Not):
             return operators.logical_not(self.context, self.test(node.operand))
         item = self.evaluate(node.operand)
-        if isinstance(node.op, ast.UAdd):
-            self.context.scalar(item)
-            return +item if is_literal(item) and self.context.dialect.has_python_values else item
         if isinstance(node.op, ast.Invert) and self.context.dialect.has_python_values:
             found = self.original(node.operand, item)
             if isinstance(found, (np.bool_, enum.Flag)):  # theirs is not an integer's `~`
                 return in_python(self.context, operator.invert, found)
-        return operators.unary(self.context, "negate" if isinstance(node.op, ast.USub) else "invert", item)
+        return self.unary(node.op, item)
+
+    def unary(self, symbol: ast.unaryop, item: Any) -> Any:
+        if (found := self.call_special(f"__{SPECIAL[type(symbol)]}__", item)) is not MISSING:
+            return found
+        if isinstance(symbol, ast.UAdd):
+            self.context.scalar(item)
+            return +item if is_literal(item) and self.context.dialect.has_python_values else item
+        return operators.unary(self.context, "negate" if isinstance(symbol, ast.USub) else "invert", item)
 
     def test(self, node: ast.expr) -> bool | Scalar:
         raise NotImplementedError
 
+    def choice(self, condition: bool | Scalar, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
+        raise NotImplementedError
+
     def call_plain(self, function: FunctionType, args: list[Any], kwargs: dict[str, Any]) -> Any:
         raise NotImplementedError
+
+    def items_of(self, item: Any) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+    def member(self, owner: Any, name: str) -> Any:
+        """Return a field or a method that relaxed code adds, or `MISSING`."""
+        raise NotImplementedError
+
+    def members_of(self, owner: Any) -> list[str]:
+        raise NotImplementedError
+
+    def call_special(self, name: str, owner: Any, *args: Any) -> Any:
+        """Inline a method such as `__add__`. Return `MISSING` if the user wrote none, or Python can run it."""
+        raise NotImplementedError
+
+
+def _bounds(part: slice) -> list[Any]:
+    return [part.start, part.stop, part.step]
 
 
 def are_python_objects(left: Any, right: Any) -> bool:

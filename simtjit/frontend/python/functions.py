@@ -9,7 +9,7 @@ import sys
 from types import FunctionType, ModuleType
 from typing import Any
 
-from simtjit.frontend.annotations import Extent, Ptr, Tensor
+from simtjit.frontend.annotations import Extent, Ptr, Tensor, constant_names
 from simtjit.frontend.python.captures import closure_of
 from simtjit.frontend.python.syntax import remember_text
 from simtjit.frontend.source import Decorated, Role, Source, source_of
@@ -23,6 +23,7 @@ from simtjit.support.callers import first_line
 from simtjit.support.compiling import imported
 from simtjit.support.dtypes import RAW_BYTE, DType
 from simtjit.support.errors import Refusal
+from simtjit.support.lazy import cached_property
 from simtjit.support.vendor_errors import InvalidType, InvalidVal, NameNotFound, NotSupported, OutOfRange
 
 
@@ -102,6 +103,13 @@ class SourceFunction(Source):
                 return wanted
         advice = "write a dtype such as `pl.DT_INT32`, or `pl.Tensor[[rows, columns], pl.DT_FP32]`"
         raise Refusal(InvalidType, f"the parameter `{name}` of `{self.name}` has no usable annotation", advice)
+
+    def is_constant(self, name: str) -> bool:
+        return name in self._constants
+
+    @cached_property
+    def _constants(self) -> frozenset[str]:
+        return constant_names(self.function.__annotations__, self.function.__globals__, self.surroundings)
 
     def check_argument(self, name: str, given: ArgumentType) -> None:
         if self.role is Role.RELAXED:

@@ -1,20 +1,24 @@
-"""Pastes in the bodies of plain functions and helper functions."""
+"""Pastes in the bodies of plain functions, helper functions, and those that a kernel defines."""
 
 from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from types import FunctionType
 from typing import Any
 
+from simtjit.frontend.python.bindings import Cell, Unusable, objects_in
 from simtjit.frontend.python.captures import adopt
 from simtjit.frontend.python.conditions import Conditions
 from simtjit.frontend.python.constants import as_python, computed
+from simtjit.frontend.python.frames import CallFrame, Closure, assigned_names, parameters_of, shared_names
 from simtjit.frontend.python.functions import SourceFunction
-from simtjit.frontend.python.merge import Join, Unusable
-from simtjit.frontend.python.state import RESULT, CallFrame
+from simtjit.frontend.python.merge import Join
+from simtjit.frontend.python.state import RESULT
 from simtjit.frontend.source import Decorated, Role
 from simtjit.semantics.dialects import STRICT, Construct, Dialect
 from simtjit.semantics.values import Handle, Keywords, Scalar, describe, is_constant, is_scalar
@@ -36,6 +40,47 @@ class Inlining(Conditions):
     def execute(self, statements: list[ast.stmt]) -> None:
         raise NotImplementedError
 
+    def visit_Lambda(self, node: ast.Lambda | ast.FunctionDef) -> Closure:
+        self.only_if_relaxed(node)
+        given = [*node.args.defaults, *filter(None, node.args.kw_defaults)]
+        self.frame.has_closures = True
+        return Closure(node, self.frame, tuple(self.binding(self.evaluate(each)).item for each in given))
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> None:
+        self.only_if_relaxed(node)
+        decorators, function = self.evaluate_all(node.decorator_list), self.visit_Lambda(node)
+        for decorator in reversed(decorators):
+            function = self.call(decorator, [function], {})
+        self.bind(node.name, function)
+
+    def visit_Nonlocal(self, node: ast.Nonlocal) -> None:
+        self.only_if_relaxed(node)
+        self.need_objects()
+        if not all(name in self.frame.owner_of(name).cells for name in node.names):
+            self.refuse(node)
+
+    def call(self, callee: Any, args: list[Any], kwargs: Arguments) -> Any:
+        raise NotImplementedError
+
+    def call_closure(self, closure: Closure, args: list[Any], kwargs: Arguments) -> Any:
+        node, outer = closure.node, closure.outer
+        if any(frame.definition.node is node and frame.outer is outer for frame in self.frames):
+            raise _recursion(InvalidOperation, closure.name)
+        signature = parameters_of(node.args, self.current(closure.defaults))
+        arguments = _with_defaults(closure.name, signature, args, kwargs, lambda item: item)
+        own = {*signature.parameters, *assigned_names(node.body if isinstance(node, ast.FunctionDef) else [node.body])}
+        own -= {name for each in ast.walk(node) if isinstance(each, ast.Nonlocal) for name in each.names} - {*arguments}
+        definition = replace(outer.definition, node=node, name=closure.name)
+        frame = CallFrame(outer.function, definition, self.builder.position, outer=outer, own=frozenset(own))
+        frame.is_library = outer.is_library
+        return self._run(frame, arguments, self.context.dialect, lambda item: item)
+
+    def call_own(self, function: FunctionType, *args: Any, **kwargs: Any) -> Any:
+        """Inline one of simtjit's own functions. What it does is reported at the user's call."""
+        arguments = _with_defaults(function.__name__, inspect.signature(function), [*args], kwargs, lambda item: item)
+        frame = CallFrame(function, self.definition_of(function), self.builder.position, is_library=True)
+        return self._run(frame, arguments, self.context.dialect, lambda item: item)
+
     def call_plain(self, function: FunctionType, args: list[Any], kwargs: Arguments) -> Any:
         sees_variant = not self.constants.keys().isdisjoint(function.__code__.co_names)
         if not self.context.simt and not sees_variant and all(map(_is_plain_constant, (*args, *kwargs.values()))):
@@ -49,13 +94,8 @@ class Inlining(Conditions):
             dialect.admit(Construct.VARIADIC_FUNCTION, function.__name__)
         if kwargs:
             dialect.admit(Construct.KEYWORD_ARGUMENTS, function.__name__)
-        bound = bind_arguments(function.__name__, signature, args, kwargs)
-        given = set(bound.arguments)
-        bound.apply_defaults()
-        arguments = {name: item if name in given else adopt(item, dialect) for name, item in bound.arguments.items()}
-        for each in signature.parameters.values():
-            if each.kind is each.VAR_KEYWORD:
-                arguments[each.name] = Keywords(arguments[each.name].items())
+        adopted = functools.partial(adopt, context=self.context)
+        arguments = _with_defaults(function.__name__, signature, args, kwargs, adopted)
         result = self._inline(function, arguments, dialect, InvalidOperation, lambda item: item)
         if not dialect.converts_implicitly and isinstance(result, Unusable):
             raise Refusal(InvalidType, f"the result of `{function.__name__}` {result.reason}", result.advice)
@@ -115,31 +155,45 @@ class Inlining(Conditions):
         returned: Callable[[Any], Any],
     ) -> Any:
         # Closures of one `def` may call each other, so only the same function object counts.
-        if any(frame.function is function for frame in self.frames):
-            raise Refusal(on_recursion, f"`{function.__name__}` calls itself", "kernels have no recursion: use a loop")
+        if any(frame.function is function and frame.outer is None for frame in self.frames):
+            raise _recursion(on_recursion, function.__name__)
+        frame = CallFrame(
+            function, self.definition_of(function), self.builder.position, is_library=self.frame.is_library
+        )
+        return self._run(frame, arguments, dialect, returned)
+
+    def _run(self, frame: CallFrame, arguments: Arguments, dialect: Dialect, returned: Callable[[Any], Any]) -> Any:
+        return self.within(frame, dialect, functools.partial(self.run_body, arguments), returned)
+
+    def within(
+        self, frame: CallFrame, dialect: Dialect, body: Callable[[], None], returned: Callable[[Any], Any]
+    ) -> Any:
+        """Translate `body` in a frame of its own, and return what it passes to `frame.leave`."""
         join = Join(self.context)
 
         def leave(item: Any) -> None:
-            join.arrive({RESULT: self.binding(returned(item))})
+            result = self.binding(returned(item))
+            # A closure that is returned goes on reading the names.
+            join.arrive((frame.bindings if frame.has_closures else objects_in(frame.bindings)) | {RESULT: result})
 
-        frame = CallFrame(
-            function, self.definition_of(function), self.builder.position, leave, is_library=self.frame.is_library
-        )
+        frame.leave = leave
         with self.entered(frame, dialect, self.context.simt):
             with self.builder.inside(join.block.body):
-                self.run_body(arguments)
-            merged = join.close()
-        if not merged:
-            raise Refusal(NotSupported, f"`{function.__name__}` never returns", "give its loop a way out")
-        return merged[RESULT].item
+                body()
+            frame.bindings = join.close()
+        if RESULT not in frame.bindings:
+            raise Refusal(NotSupported, f"`{frame.definition.name}` never returns", "give its loop a way out")
+        return self.current(frame.bindings.pop(RESULT).item)
 
-    def run_body(self, arguments: Arguments) -> None:
+    def run_body(self, arguments: Arguments, originals: Mapping[str, Any] | None = None) -> None:
         frame, call = self.frame, self.builder.position
         node = frame.definition.node
         self.builder.position = frame.position(node)
+        if self.context.tracks_objects:
+            frame.cells = {name: Cell() for name in shared_names(node) if frame.is_local(name)}
         try:
             for name, item in arguments.items():
-                self.bind(name, item)
+                self.bind(name, item, (originals or {}).get(name))
             if isinstance(node, ast.Lambda):
                 frame.leave(self.evaluate(node.body))
             else:
@@ -160,6 +214,23 @@ def bind_arguments(
     except TypeError as error:
         parameters = ", ".join(signature.parameters)
         raise Refusal(InvalidArgument, f"in this call of `{name}`: {error}", f"it takes ({parameters})") from None
+
+
+def _with_defaults(
+    name: str, signature: inspect.Signature, args: list[Any], kwargs: Arguments, adopted: Callable[[Any], Any]
+) -> Arguments:
+    bound = bind_arguments(name, signature, args, kwargs)
+    given = set(bound.arguments)
+    bound.apply_defaults()
+    arguments = {name: item if name in given else adopted(item) for name, item in bound.arguments.items()}
+    for each in signature.parameters.values():
+        if each.kind is each.VAR_KEYWORD:
+            arguments[each.name] = Keywords(arguments[each.name].items())
+    return arguments
+
+
+def _recursion(category: Any, name: str) -> Refusal:
+    return Refusal(category, f"`{name}` calls itself", "kernels have no recursion: use a loop")
 
 
 def _is_plain_constant(item: Any) -> bool:

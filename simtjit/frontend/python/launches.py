@@ -8,9 +8,10 @@ from types import FunctionType
 from typing import Any
 
 from simtjit.frontend.python.expressions import PendingLaunch
+from simtjit.frontend.python.frames import CallFrame
 from simtjit.frontend.python.functions import SourceFunction
-from simtjit.frontend.python.inlining import Arguments, Inlining
-from simtjit.frontend.python.state import CallFrame
+from simtjit.frontend.python.inlining import Arguments
+from simtjit.frontend.python.members import Members
 from simtjit.frontend.source import Role
 from simtjit.ir.nodes import Threads
 from simtjit.ops.threads import MAX_THREADS
@@ -28,7 +29,7 @@ from simtjit.support.vendor_errors import (
 )
 
 
-class Launches(Inlining):
+class Launches(Members):
     def run_kernel(self, function: SourceFunction, arguments: Arguments, target: Any) -> None:
         """Translate the body of a function that returns nothing. `return` jumps to `target`."""
 
@@ -50,7 +51,7 @@ class Launches(Inlining):
             function.captured,
         )
         with self.entered(frame, function.dialect, isinstance(target, Threads)):
-            self.run_body(arguments)
+            self.run_body(arguments, self.originals if caller is None else None)
 
     def run_threads(self, function: SourceFunction, arguments: Arguments, shape: tuple[int, int, int] | None) -> None:
         self.context.launches_entries = function.role is Role.ENTRY

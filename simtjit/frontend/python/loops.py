@@ -3,32 +3,34 @@
 from __future__ import annotations
 
 import ast
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from simtjit.frontend.python.bindings import Bindings, objects_in
 from simtjit.frontend.python.captures import MISSING
-from simtjit.frontend.python.merge import (
-    Binding,
-    Bindings,
-    Join,
-    Slot,
-    Unusable,
-    flatten,
-    if_maybe_unset,
-    instantiate,
-    is_same,
-    loosen,
-    unify,
-)
-from simtjit.frontend.python.state import SPENT
-from simtjit.frontend.python.statements import Statements
+from simtjit.frontend.python.carriage import Carriage
+from simtjit.frontend.python.frames import assigned_names
+from simtjit.frontend.python.iteration import Indexed, is_counted
+from simtjit.frontend.python.merge import Join
+from simtjit.frontend.python.objects import holds_a_list
+from simtjit.frontend.python.patterns import Patterns
+from simtjit.frontend.python.reductions import Clause
+from simtjit.frontend.python.state import SPENT, NeedsUnrolling
 from simtjit.ir.nodes import Loop, Region, Value
+from simtjit.semantics import operators
 from simtjit.semantics.dialects import Construct
-from simtjit.semantics.steps import Progression
+from simtjit.semantics.steps import Progression, constant_range
 from simtjit.semantics.values import Scalar, Steps
 from simtjit.support.dtypes import INT64
-from simtjit.support.errors import Refusal
+from simtjit.support.errors import Position, Refusal
 from simtjit.support.vendor_errors import InvalidVal, NotSupported
+
+MAX_UNROLLED = 1024  # trips
+MAX_UNROLLED_FOR_SPEED = 64
+MAX_UNROLLED_CLAUSE = 32
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,14 @@ class Counter:
     target: ast.expr
     progression: Progression
     may_wrap: Value | None
+    item_at: Callable[[Scalar], Any]
+
+
+class Exits(NamedTuple):
+    """Where a loop ends by itself, and where `break` goes. Without an `else` they are one."""
+
+    done: Join
+    broken: Join
 
 
 @dataclass
@@ -45,12 +55,16 @@ class Attempt:
     """One translation of a loop. `latch` is the region that jumps back, and `carried` the bindings there."""
 
     loop: Loop
-    done: Join
+    exits: Exits
     latch: Region | None = None
     carried: Bindings | None = None
 
 
-class Loops(Statements):
+class Loops(Patterns):
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._unrolled: set[Position] = set()  # the loops that have needed it
+
     def visit_Break(self, node: ast.Break) -> None:
         self.frame.loops[-1][0].arrive(self.frame.bindings)
 
@@ -58,77 +72,165 @@ class Loops(Statements):
         self.frame.loops[-1][1].arrive(self.frame.bindings)
 
     def visit_While(self, node: ast.While) -> None:
-        _refuse_else(node)
-        self._loop(node, None)
+        self._check_else(node)
+
+        def trips(limit: int, wish: NeedsUnrolling) -> Iterator[None]:
+            for count in itertools.count():
+                condition = self.test(node.test)
+                if condition is False:
+                    return
+                if condition is not True or count == limit:
+                    raise wish
+                yield
+
+        self._roll_or_unroll(lambda: self._loop(node, None), lambda *terms: self._unroll(node, trips(*terms)))
 
     def visit_For(self, node: ast.For) -> None:
-        _refuse_else(node)
+        self._check_else(node)
         iterable = self.evaluate(node.iter)
         if isinstance(iterable, range) and self.context.dialect.has_python_values:
             iterable = Steps(iterable.start, iterable.stop, iterable.step)
-        if isinstance(iterable, Steps):
-            progression = Progression(self.context, iterable)
-            self._loop(node, Counter(node.target, progression, progression.begin_loop()))
-        else:
+        if not isinstance(iterable, Steps):
             self.context.dialect.admit(Construct.LOOP_OVER_ITEMS)
-            self._unroll(node, self.items_of(iterable))
+            if not is_counted(iterable):
+                return self._unroll(node, self.iterate(iterable))
+        indexed = None if isinstance(iterable, Steps) else self.indexed(iterable)
+        steps = iterable if indexed is None else Steps(0, indexed.length, 1)
+        known = constant_range(steps) if indexed is None or indexed.most is None else range(indexed.most)
 
-    def _unroll(self, node: ast.For, items: tuple[Any, ...]) -> None:
-        done = Join(self.context, allows_unset=True)
-        with self.builder.inside(done.block.body):
-            for item in items:
-                if self.builder.reachable:
-                    self.assign(node.target, item)
-                    self._iteration(node.body, done)
-            done.arrive(self.frame.bindings)
-        self.frame.bindings = done.close()
+        def rolled() -> None:
+            progression = Progression(self.context, steps)
+            item_at = indexed.at if indexed else lambda index: index
+            self._loop(node, Counter(node.target, progression, progression.begin_loop(), item_at))
 
-    def _iteration(self, body: list[ast.stmt], done: Join) -> None:
+        def unrolled(limit: int, wish: NeedsUnrolling | None) -> None:
+            if wish is not None and (known is None or known[limit:]):
+                raise wish
+            self._unroll(node, known or (), indexed)
+
+        if isinstance(node, Clause) and known is not None and not known[MAX_UNROLLED_CLAUSE:]:
+            return unrolled(MAX_UNROLLED_CLAUSE, None)
+        return self._roll_or_unroll(rolled, unrolled)
+
+    visit_Clause = visit_For
+
+    def _check_else(self, loop: ast.For | ast.While) -> None:
+        if loop.orelse and not self.context.dialect.has_python_values:
+            advice = "set a flag before `break`, and test it after the loop"
+            raise Refusal(NotSupported, "a loop cannot have `else` in strict code", advice)
+
+    def _roll_or_unroll(self, rolled: Callable[[], None], unrolled: Callable[[int, NeedsUnrolling], None]) -> None:
+        """A loop is unrolled only if that gives a constant where one is wanted. Inner loops are tried first."""
+        if not self.context.dialect.has_python_values:
+            return rolled()
+        frame, position = self.frame, self.builder.position
+        bindings, declared, postponed = frame.bindings, frame.declared, frame.postponed
+
+        def attempt(translate: Callable[[], None]) -> NeedsUnrolling | None:
+            frame.bindings, frame.declared, frame.postponed = dict(bindings), dict(declared), postponed
+            self.loop_depth += 1
+            try:
+                translate()
+            except NeedsUnrolling as wish:
+                return wish
+            finally:
+                self.loop_depth -= 1
+            return None
+
+        while True:
+            guess = NeedsUnrolling(position, None)
+            wish = attempt(functools.partial(unrolled, MAX_UNROLLED, guess)) if position in self._unrolled else guess
+            if wish is guess and (wish := attempt(rolled)):
+                limit = MAX_UNROLLED if wish.error else MAX_UNROLLED_FOR_SPEED
+                wish = attempt(functools.partial(unrolled, limit, wish))
+                self._unrolled.update([] if wish else [position])
+            if wish is None:
+                return None
+            if self.loop_depth or wish.error:
+                raise wish if self.loop_depth or wish.error is None else wish.error
+            self.run_time_reads.add(wish.position)
+
+    def _exits(self, node: ast.For | ast.While) -> Exits:
+        new = functools.partial(Join, self.context, allows_unset=self.context.dialect.has_python_scopes)
+        broken = new()
+        return Exits(new() if node.orelse else broken, broken)
+
+    def _leave(self, node: ast.For | ast.While, exits: Exits) -> None:
+        if node.orelse:
+            with self.builder.inside(exits.broken.block.body):
+                self.frame.bindings = exits.done.close()
+                self.execute(node.orelse)
+                exits.broken.arrive(self.frame.bindings)
+        self.frame.bindings = exits.broken.close()
+
+    def _unroll(self, node: ast.For | ast.While, items: Iterable[Any], indexed: Indexed | None = None) -> None:
+        """With `indexed`, the items are places in it, and it may end before they do."""
+        exits, remaining = self._exits(node), iter(items)
+        with self.builder.inside(exits.done.block.body):
+            while self.builder.reachable and (item := next(remaining, MISSING)) is not MISSING:
+                if indexed is not None:
+                    has_ended = operators.compare(self.context, "ge", item, indexed.length)
+                    self.branch(has_ended, lambda: exits.done.arrive(self.frame.bindings))
+                if isinstance(node, ast.For):
+                    self.assign(node.target, item if indexed is None else indexed.at(item))
+                self._iteration(node.body, exits.broken)
+            exits.done.arrive(self.frame.bindings)
+        self._leave(node, exits)
+
+    def _iteration(self, body: list[ast.stmt], broken: Join) -> None:
         frame, again = self.frame, Join(self.context, allows_unset=self.context.dialect.has_python_scopes)
-        frame.loops.append((done, again))
-        with self.builder.inside(again.block.body):
-            self.execute(body)
-            again.arrive(frame.bindings)
-        frame.loops.pop()
+        frame.loops.append((broken, again))
+        try:
+            with self.builder.inside(again.block.body):
+                self.execute(body)
+                again.arrive(frame.bindings)
+        finally:
+            frame.loops.pop()
         frame.bindings = again.close()
 
     def _loop(self, node: ast.For | ast.While, counter: Counter | None) -> None:
         frame, names_outlive = self.frame, self.context.dialect.has_python_scopes
-        names = _assigned_names(node)
+        names = assigned_names([node.target if isinstance(node, ast.For) else node.test, *node.body], members="xyzw")
         entry, declared, postponed, outer_names = frame.bindings, frame.declared, frame.postponed, frame.loop_names
-        layouts = {name: Binding(_all_slots(entry[name].item), entry[name].order) for name in names if name in entry}
+        carriage, doubts = Carriage(self.context, names, entry), self.doubts
+        may_change = names_outlive and (objects_in(entry) or any(holds_a_list(each.item) for each in entry.values()))
         if names_outlive:
             frame.loop_names = outer_names | set(names)
         try:
             while True:
                 frame.bindings, frame.declared, frame.postponed = dict(entry), dict(declared), postponed
-                attempt = self._attempt(node, counter, layouts)
-                if attempt.carried is None or not self._widen(layouts, names, attempt.carried):
+                errors = self.doubts = [] if may_change else None
+                attempt = self._attempt(node, counter, carriage)
+                if attempt.carried is None or not carriage.widen(attempt.carried):
                     break
         finally:
-            frame.bindings, frame.loop_names = entry, outer_names
+            frame.bindings, frame.loop_names, self.doubts = entry, outer_names, doubts
+        if errors:
+            raise errors[0]
         if frame.postponed and not outer_names:
             raise frame.postponed
         for name, binding in (attempt.carried or {}).items():
             if binding.item is SPENT and name in entry and entry[name].item is not SPENT and name not in names:
                 raise Refusal(InvalidVal, f"in a later trip of this loop, `{name}` {SPENT.reason}", SPENT.advice)
-        self._connect(attempt, layouts, entry)
-        frame.bindings = attempt.done.close()
+        attempt.loop.initial += carriage.first_values()
+        if attempt.latch is not None and attempt.carried is not None:
+            with self.builder.inside(attempt.latch):
+                attempt.latch.end.operands += carriage.next_values()  # type: ignore[union-attr]
+        self._leave(node, attempt.exits)
         if not names_outlive:
             frame.bindings = {name: binding for name, binding in frame.bindings.items() if name in entry}
             if counter is not None and frame.bindings:
-                self._widen(layouts, names, frame.bindings)
+                carriage.widen(frame.bindings)
 
-    def _attempt(self, node: ast.For | ast.While, counter: Counter | None, layouts: Bindings) -> Attempt:
+    def _attempt(self, node: ast.For | ast.While, counter: Counter | None, carriage: Carriage) -> Attempt:
         frame, builder = self.frame, self.builder
-        done = Join(self.context, allows_unset=self.context.dialect.has_python_scopes)
+        done, broken = exits = self._exits(node)
         done.block.body.end = loop = Loop(builder.position, counted=counter is not None)
-        attempt, index = Attempt(loop, done), Value(INT64)
+        attempt, index = Attempt(loop, exits), Value(INT64)
         if counter is not None:
             loop.values.append(index)
             loop.initial.append(counter.progression.start)
-        for name, layout in layouts.items():
-            frame.bindings[name] = Binding(instantiate(layout.item, name, loop.values), layout.order)
+        frame.bindings |= carriage.at_the_head(loop.values)
         with builder.inside(loop.body):
             if isinstance(node, ast.While):
                 condition = self.test(node.test)
@@ -144,8 +246,8 @@ class Loops(Statements):
             return attempt
         with builder.inside(body):
             if counter is not None:
-                self.assign(counter.target, Scalar.of(index))
-            self._iteration(node.body, done)
+                self.assign(counter.target, counter.item_at(Scalar.of(index)))
+            self._iteration(node.body, broken)
             if builder.reachable:
                 self.mark(node)
                 builder.jump(loop, [] if counter is None else [self._advance(counter, index, done)])
@@ -162,54 +264,3 @@ class Loops(Statements):
                     done.arrive(self.frame.bindings)
                 builder.region = branch.otherwise
         return builder.binary("add", index, counter.progression.step)
-
-    def _widen(self, layouts: Bindings, names: list[str], carried: Bindings) -> bool:
-        """Make room in `layouts` for what an iteration ends with, and say whether that changed any."""
-        changed, dialect = False, self.context.dialect
-        for name in names:
-            if name in layouts:
-                before = layouts[name].item
-                after = unify(before, carried[name].item, dialect)
-                if not dialect.converts_implicitly and isinstance(before, Slot) and isinstance(after, Unusable):
-                    raise Refusal(
-                        InvalidVal, f"`{name}` must keep its dtype in this loop, but {after.reason}", after.advice
-                    )
-                if not is_same(before, after):
-                    layouts[name], changed = Binding(after, layouts[name].order), True
-            elif name in carried and dialect.has_python_scopes:
-                layouts[name] = Binding(if_maybe_unset(_all_slots(carried[name].item)), carried[name].order)
-                changed = True
-        return changed
-
-    def _connect(self, attempt: Attempt, layouts: Bindings, entry: Bindings) -> None:
-        """Give the loop its first values, and the jump at its end the next ones."""
-        for name, layout in layouts.items():
-            attempt.loop.initial += flatten(self.context, layout.item, entry[name].item if name in entry else MISSING)
-            if attempt.latch is not None and attempt.carried is not None:
-                with self.builder.inside(attempt.latch):
-                    attempt.latch.end.operands += flatten(self.context, layout.item, attempt.carried[name].item)  # type: ignore[union-attr]
-
-
-def _all_slots(item: Any) -> Any:
-    return loosen(item, lambda _: False)
-
-
-def _assigned_names(loop: ast.For | ast.While) -> list[str]:
-    names: dict[str, None] = {}
-    pending: list[ast.AST] = [*reversed(loop.body), *([loop.target] if isinstance(loop, ast.For) else [])]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-            names[node.id] = None
-        elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store) and isinstance(node.value, ast.Name):
-            names.update({node.value.id: None} if node.attr in tuple("xyzw") else {})
-        elif not isinstance(node, ast.comprehension):
-            pending += reversed(list(ast.iter_child_nodes(node)))
-    return list(names)
-
-
-def _refuse_else(loop: ast.For | ast.While) -> None:
-    if loop.orelse:
-        raise Refusal(
-            NotSupported, "a loop cannot have `else`", "set a flag before `break`, and test it after the loop"
-        )

@@ -7,55 +7,58 @@ from __future__ import annotations
 
 import collections
 import functools
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+from simtjit.frontend.python.bindings import (
+    UNSET,
+    Binding,
+    Bindings,
+    Cell,
+    Reference,
+    Slot,
+    Unusable,
+    ViewLayout,
+    are_alike,
+    is_same,
+    is_untouched,
+    label_of,
+)
 from simtjit.frontend.python.captures import MISSING, merged_list, rebuilt
-from simtjit.ir.nodes import Block, Constant, Jump, Region, Value
+from simtjit.frontend.python.objects import Agreement, is_users_record
+from simtjit.ir.nodes import Block, Constant, Jump, Memory, Region, Value
 from simtjit.semantics.context import TypingContext
 from simtjit.semantics.dialects import Dialect
-from simtjit.semantics.indexing import size_value
-from simtjit.semantics.values import Handle, Listed, Mixed, Scalar, Steps, describe, dtype_of, is_constant, is_scalar
-from simtjit.semantics.views import View
-from simtjit.support.dtypes import INT64, DType
+from simtjit.semantics.indexing import size_item, size_value
+from simtjit.semantics.values import (
+    Deferred,
+    Identity,
+    Listed,
+    Mixed,
+    Record,
+    Scalar,
+    Steps,
+    describe,
+    dtype_of,
+    is_constant,
+    is_scalar,
+    is_sequence,
+)
+from simtjit.semantics.views import ArrayView, View, is_plain_array
+from simtjit.support.dtypes import INT64
 
 
-@dataclass(frozen=True)
-class Binding:
-    item: Any
-    order: int  # when it was assigned: at equal width, the earlier dtype wins
+class Blank:
+    """A total of nothing yet. It is a zero of whatever dtype it meets."""
 
 
-Bindings = dict[str, Binding]
-
-
-@dataclass(frozen=True)
-class Unusable:
-    """What a name holds after paths that disagree. Only reading it is an error."""
-
-    reason: str
-    advice: str
-
-
-@dataclass(frozen=True)
-class Slot:
-    dtype: DType
-
-
-@dataclass(frozen=True)
-class ViewLayout:
-    """Views of one memory whose numbers may differ. `numbers` is the layout of what `_numbers` returns."""
-
-    model: View
-    numbers: tuple[Any, ...]
+BLANK = Blank()
 
 
 def _numbers(view: View) -> tuple[Any, ...]:
     def item(size: Any) -> Any:
-        return (
-            tuple(map(item, size)) if isinstance(size, tuple) else Scalar.of(size) if isinstance(size, Value) else size
-        )
+        return tuple(map(item, size)) if isinstance(size, tuple) else size_item(size)
 
     return tuple(item(view.offset or 0 if name == "offset" else getattr(view, name)) for name in view.SIZES)
 
@@ -77,19 +80,6 @@ def _view_layout(item: Any) -> ViewLayout | None:
     return item if isinstance(item, ViewLayout) else None
 
 
-UNSET = Unusable("is not set on every path that leads here", "give it a value before the branch or loop")
-
-
-def is_same(first: Any, second: Any) -> bool:
-    if first is second or type(first) is not type(second):
-        return first is second
-    if isinstance(first, tuple):
-        return len(first) == len(second) and all(map(is_same, first, second))
-    if isinstance(first, float):
-        return first.hex() == second.hex()
-    return isinstance(first, (int, str, Scalar, View, Slot, ViewLayout, Unusable, Handle)) and first == second
-
-
 def unify(first: Any, second: Any, dialect: Dialect) -> Any:
     """Return a layout that holds either of two values or layouts."""
     if isinstance(first, Listed) and isinstance(second, Listed) and first.source is not second.source:
@@ -98,25 +88,47 @@ def unify(first: Any, second: Any, dialect: Dialect) -> Any:
         return first
     if isinstance(second, Unusable):
         return second
+    if first is BLANK or second is BLANK:
+        return if_maybe_unset(loosen(second if first is BLANK else first, lambda _: False))
     if all(isinstance(each, Slot) or is_scalar(each) for each in (first, second)):
         a, b = (each.dtype if isinstance(each, Slot) else dtype_of(each) for each in (first, second))
         if a is b or (dialect.converts_implicitly and "opaque" not in (a.kind, b.kind)):
             return Slot(dialect.common(a, b))
         return Unusable(f"is {a} on one path and {b} on another", "convert one with `simt.cast`; a literal is 64-bit")
-    if isinstance(first, tuple) and isinstance(second, tuple) and len(first) == len(second):
+    if are_alike(first, second):
         parts = [unify(a, b, dialect) for a, b in zip(first, second, strict=True)]
         unusable = next((part for part in parts if isinstance(part, Unusable)), None)
         return unusable or _like_both(first, second, parts, dialect)
     one, other = _view_layout(first), _view_layout(second)
-    if one is not None and other is not None and one.model == other.model:
+    if one is not None and other is not None and (model := _common_model(one.model, other.model, dialect)):
         numbers = unify(one.numbers, other.numbers, dialect)
-        return numbers if isinstance(numbers, Unusable) else ViewLayout(one.model, numbers)
-    advice = "only numbers can differ between paths; to alternate buffers, index one array by a leading axis"
-    return Unusable(f"is {_describe(first)} on one path and {_describe(second)} on another", advice)
+        if isinstance(model, ArrayView) and model.others and not isinstance(numbers, Unusable):
+            numbers = (*numbers[:-1], Slot(INT64))  # which memory it is in
+        return numbers if isinstance(numbers, Unusable) else ViewLayout(model, numbers)
+    reason = f"is {_describe(first)} on one path and {_describe(second)} on another"
+    if not dialect.has_python_values:
+        return Unusable(
+            reason, "only numbers can differ between paths; to alternate buffers, index one array by a leading axis"
+        )
+    if is_sequence(first) and is_sequence(second):
+        return Unusable(reason, "keep its length constant, or use `simt.local_array` and a count", changes_length=True)
+    advice = "paths can differ in numbers, and in arrays of one dtype and rank; or do the work inside each branch"
+    return Unusable(reason, advice, needs_objects=is_users_record(first) or is_users_record(second))
+
+
+def _common_model(first: View, second: View, dialect: Dialect) -> View | None:
+    if not (is_plain_array(first) and is_plain_array(second) and dialect.has_python_values):
+        return first if first == second else None
+    memory, *others = dict.fromkeys((*first.memories, *second.memories))
+    first_axis = first.first_axis if first.first_axis == second.first_axis else None
+    one, other = (replace(each, memory=memory, others=tuple(others), first_axis=first_axis) for each in (first, second))
+    return one if one == other and first.memory.dtype is second.memory.dtype else None
 
 
 def _like_both(first: Any, second: Any, items: list[Any], dialect: Dialect) -> tuple[Any, ...]:
     """Return `items` as a tuple that claims no more than holds of both."""
+    if isinstance(first, Record):
+        return rebuilt(first, items)
     if hasattr(first, "_fields") and hasattr(second, "_fields") and first._fields != second._fields:
         return _with_fields(tuple(a if a == b else "" for a, b in zip(first._fields, second._fields, strict=True)))(
             *items
@@ -135,7 +147,10 @@ def _with_fields(names: tuple[str, ...]) -> Any:
 def _describe(layout: Any) -> str:
     if isinstance(layout, Slot):
         return f"a run-time {layout.dtype}"
-    return describe(layout.model if isinstance(layout, ViewLayout) else layout)
+    item = layout.model if isinstance(layout, ViewLayout) else layout
+    if is_plain_array(item):
+        return f"{describe(item)} ({item.memory.dtype}, rank {len(item.shape)})"
+    return "a list or a record" if isinstance(item, Reference) else describe(item)
 
 
 def loosen(item: Any, stays: Callable[[Value | None], bool]) -> Any:
@@ -151,6 +166,9 @@ def loosen(item: Any, stays: Callable[[Value | None], bool]) -> Any:
             if is_same(bounds, loosen(bounds, stays))
             else Unusable("is a range from another branch", "make it here")
         )
+    if isinstance(item, Deferred):
+        is_at_home = is_same(item.held, loosen(item.held, lambda value: value is None or stays(value)))
+        return item if is_at_home else Unusable(f"is {item.description} from another branch or trip", "make it here")
     view = _view_layout(item)
     # A whole array's numbers are the program's parameters. Constant sizes stay constant.
     if view is not None and (item is view or item.offset is not None or item.extent is not None):
@@ -169,13 +187,27 @@ def if_maybe_unset(layout: Any) -> Any:
 def flatten(context: TypingContext, layout: Any, item: Any) -> list[Value]:
     """Return the values that `item` puts in the layout's slots."""
     if isinstance(layout, Slot):
+        item = 0 if item is BLANK else item
         return [Constant(layout.dtype, layout.dtype.poison) if item is MISSING else context.convert(item, layout.dtype)]
     if isinstance(layout, ViewLayout):
-        return flatten(context, layout.numbers, _numbers(item))
+        numbers = _numbers(item)
+        if isinstance(layout.model, ArrayView) and layout.model.others:
+            numbers = (*numbers[:-1], _place_among(context, layout.model.memories, item))
+        return flatten(context, layout.numbers, numbers)
     if not isinstance(layout, tuple):
         return []
-    items = [MISSING] * len(layout) if item is MISSING else item
+    items = [item] * len(layout) if item is MISSING or item is BLANK else item
     return [value for part, each in zip(layout, items, strict=True) for value in flatten(context, part, each)]
+
+
+def _place_among(context: TypingContext, memories: tuple[Memory, ...], view: ArrayView) -> Any:
+    builder, (first, *places) = context.builder, map(memories.index, view.memories)
+    if (first, *places) == tuple(range(len(view.memories))):
+        return size_item(view.which)
+    place = size_value(first)
+    for own, wanted in enumerate(places, 1):
+        place = builder.select(builder.compare("eq", size_value(view.which), own), size_value(wanted), place)
+    return Scalar.of(place)
 
 
 def instantiate(layout: Any, name: str, values: list[Value]) -> Any:
@@ -195,7 +227,7 @@ class Join:
 
     def __init__(self, context: TypingContext, allows_unset: bool = False) -> None:
         self.context, self.block, self.allows_unset = context, Block(), allows_unset
-        self._opened = Value(INT64).serial
+        self._opened, self._objects_before = Value(INT64).serial, Identity().serial
         self._arrivals: list[tuple[Region, Jump, Bindings]] = []
 
     def arrive(self, bindings: Bindings) -> None:
@@ -208,27 +240,42 @@ class Join:
         if len(self._arrivals) == 1 and self._arrivals[0][0] is self.block.body:
             merged = self._arrivals[0][2]
         else:
-            merged = {name: self._merge(name) for name in dict.fromkeys(self._names())}
+            paths = [bindings for _, _, bindings in self._arrivals]
+            names = dict.fromkeys(name for bindings in paths for name in bindings)
+            if self.context.tracks_objects:
+                kept = [name for name in names if self._outlives(name, paths)]
+                paths = Agreement(self.context).reach(paths, kept, self._opened)
+                names = dict.fromkeys(name for bindings in paths for name in bindings)
+            merged = {name: self._merge(name, paths) for name in names}
         self.context.builder.close(self.block, [jump for _, jump, _ in self._arrivals])
         return merged
 
-    def _names(self) -> Iterator[str]:
-        return (name for _, _, bindings in self._arrivals for name in bindings)
+    def _outlives(self, name: str, paths: list[Bindings]) -> bool:
+        """An object that was made inside lives on only if something holds it."""
+        if not isinstance(name, Identity):
+            return True
+        return name.serial < self._objects_before and (isinstance(name, Cell) or all(name in each for each in paths))
 
     def _is_outside(self, value: Value | None) -> bool:
         return value is None or isinstance(value, Constant) or value.serial < self._opened
 
-    def _merge(self, name: str) -> Binding:
-        present = sorted((each[name] for _, _, each in self._arrivals if name in each), key=lambda each: each.order)
+    def _merge(self, name: str, paths: list[Bindings]) -> Binding:
+        if is_untouched(name, paths, self._opened):
+            return paths[0][name]
+        present = sorted((each[name] for each in paths if name in each), key=lambda each: each.order)
         layout = functools.reduce(lambda a, b: unify(a, b, self.context.dialect), (each.item for each in present))
-        if len(present) == len(self._arrivals):
+        if len(present) == len(paths):
             layout = loosen(layout, self._is_outside)
         else:
-            layout = if_maybe_unset(loosen(layout, lambda _: False)) if self.allows_unset else UNSET
+            layout = (
+                if_maybe_unset(loosen(layout, lambda _: False))
+                if self.allows_unset or isinstance(name, Cell)
+                else UNSET
+            )
         count = len(self.block.values)
-        item = instantiate(layout, name if name.isidentifier() else "", self.block.values)
+        item = instantiate(layout, label_of(name), self.block.values)
         if len(self.block.values) > count:
-            for region, jump, bindings in self._arrivals:
+            for (region, jump, _), bindings in zip(self._arrivals, paths, strict=True):
                 with self.context.builder.inside(region):
                     jump.operands += flatten(self.context, layout, bindings[name].item if name in bindings else MISSING)
         return Binding(item, present[0].order)

@@ -6,22 +6,33 @@ import ast
 import difflib
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from types import FunctionType
-from typing import Any
+from dataclasses import replace
+from typing import Any, NoReturn
 
+from simtjit.frontend.python.bindings import Binding, Unusable, names_in, objects_in
 from simtjit.frontend.python.captures import MISSING, Captures, adopt
-from simtjit.frontend.python.merge import Binding, Bindings, Join, Unusable
+from simtjit.frontend.python.frames import CallFrame
+from simtjit.frontend.python.objects import NeedsObjects, Spoilt, change, current, stored
 from simtjit.frontend.python.syntax import Definition, definition_of
 from simtjit.frontend.python.unimplemented import implemented
 from simtjit.ir.nodes import Constant, Space
 from simtjit.semantics.context import TypingContext
 from simtjit.semantics.dialects import Dialect
-from simtjit.semantics.values import Handle, Iterated, OneShot, Scalar, is_scalar
+from simtjit.semantics.values import (
+    Handle,
+    Identity,
+    Iterated,
+    Listed,
+    Mutable,
+    OneShot,
+    Record,
+    Scalar,
+    class_of,
+    is_scalar,
+)
 from simtjit.semantics.views import ArrayView, View
-from simtjit.support.dtypes import DType
 from simtjit.support.errors import CompileError, Position, Refusal
 from simtjit.support.vendor_errors import InvalidType, NameNotFound, NotSupported
 
@@ -32,37 +43,18 @@ RESULT = "<result>"  # the binding that carries a function's or a conditional's 
 SPENT = Unusable("is an iterator, and its items may have been taken already", "pass it to `tuple` where it is made")
 
 
-@dataclass
-class CallFrame:
-    """One function being inlined."""
-
-    function: FunctionType
-    definition: Definition
-    caller: Position | None
-    leave: Callable[[Any], None]  # what `return` does with its value
-    surroundings: dict[str, Any] = field(default_factory=dict)  # names that only annotations use
-    captured: dict[str, Any] = field(default_factory=dict)  # closure variables as they were at decoration
-    is_library: bool = False  # simtjit's own code, which is reported at the user's call
-    bindings: Bindings = field(default_factory=dict)
-    declared: dict[str, DType] = field(default_factory=dict)
-    loops: list[tuple[Join, Join]] = field(default_factory=list)  # where `break` and `continue` go
-    loop_names: frozenset[str] = frozenset()  # names that the enclosing relaxed loops assign
-    postponed: CompileError | None = None
-
-    def position(self, node: ast.stmt | ast.expr) -> Position:
-        return self.caller if self.is_library and self.caller else self.definition.position(node, self.caller)
-
-    def spellings(self, name: str) -> list[str]:
-        """Inside a class, Python stores `__name` as `_Class__name`. The plain spelling is kept for C's names."""
-        owner = self.definition.owner.lstrip("_")
-        return [f"_{owner}{name}", name] if owner and name.startswith("__") and not name.endswith("__") else [name]
-
-
 class NotYetTyped(Exception):
     """A loop reads a name that only a later line of it sets. Its next translation will know the dtype."""
 
     def __init__(self, error: CompileError) -> None:
         self.error = error
+
+
+class NeedsUnrolling(Exception):
+    """Something wants a constant where it has a run-time value. Without an `error`, it can do without."""
+
+    def __init__(self, position: Position, error: CompileError | None) -> None:
+        self.position, self.error = position, error
 
 
 class TranslatorState:
@@ -76,6 +68,9 @@ class TranslatorState:
         self.definitions: dict[ast.AST, Definition] = {}  # of the functions that were read
         self.in_vector_section = self.has_generators = False
         self.discarded: ast.expr | None = None  # the expression that is a statement of its own
+        self.originals: dict[str, Any] = {}  # the kernel's constant arguments, as the launch gave them
+        self.loop_depth = 0  # through calls, of the loops that are rolled unless something asks otherwise
+        self.run_time_reads: set[Position] = set()  # whose index no unrolling makes constant
         self._orders, self._visits, self._nesting = itertools.count(), itertools.count(), 0
         self.definition_of = functools.cache(definition_of)
 
@@ -109,12 +104,65 @@ class TranslatorState:
         what, advice = _UNSUPPORTED.get(type(node).__name__, ("this construct", "do it outside the kernel"))
         raise Refusal(InvalidType, f"a kernel cannot contain {what}", advice)
 
+    def only_if_relaxed(self, node: ast.AST) -> None:
+        if not self.context.dialect.has_python_values:
+            self.refuse(node)
+
+    def need_objects(self) -> None:
+        if not self.context.tracks_objects:
+            raise NeedsObjects
+
+    def need_a_constant(self, refusal: Refusal) -> NoReturn:
+        """Refuse, unless unrolling the loops around this helps."""
+        raise NeedsUnrolling(self.builder.position, self.error(refusal)) if self.loop_depth else refusal
+
+    def prefer_a_constant(self) -> None:
+        if self.loop_depth and self.builder.position not in self.run_time_reads:
+            raise NeedsUnrolling(self.builder.position, None)
+
+    def refuse_to_read(self, subject: str, unusable: Unusable, category: Any = NameNotFound) -> NoReturn:
+        refusal = Refusal(category, f"{subject} {unusable.reason}", unusable.advice)
+        if unusable.needs_objects:
+            self.need_objects()
+        if unusable.changes_length:
+            self.need_a_constant(refusal)
+        raise refusal
+
+    def current(self, item: Any, subject: str = "this value") -> Any:
+        """Return an item with what its lists and records hold now."""
+        try:
+            return current(item, self.frame.bindings) if self.context.tracks_objects else item
+        except Spoilt as spoilt:
+            self.refuse_to_read(subject, spoilt.why)
+
+    def new_list(self, items: Iterable[Any]) -> Listed:
+        made = Listed(items)
+        made.identity = Identity() if self.context.tracks_objects else None
+        return made
+
+    def change(self, owner: Mutable, contents: tuple[Any, ...]) -> None:
+        """Give a list or a record new contents."""
+        self.need_objects()
+        if owner.identity is None or owner.identity.is_fixed:
+            problem = f"this `{class_of(owner).__name__}` may come from outside the kernel, and so cannot change"
+            copy = "dataclasses.replace(a)" if isinstance(owner, Record) else "list(a)"
+            raise Refusal(InvalidType, problem, f"change a copy, such as `{copy}`; or write results to an array")
+        if owner.identity.is_picked:
+            self.need_a_constant(run_time_store())
+        change(owner.identity, contents, self.frame.bindings, next(self._orders))
+
     def evaluate(self, node: ast.expr) -> Any:
         item = self.visit(node)
         if isinstance(item, Unusable):
-            position = self.frame.position(node)
-            refusal = Refusal(InvalidType, f"this value {item.reason}", item.advice)
-            raise self.context.dialect.compile_error(refusal, position)
+            try:
+                self.usable(item)
+            except Refusal as refusal:
+                raise self.context.dialect.compile_error(refusal, self.frame.position(node)) from None
+        return item
+
+    def usable(self, item: Any) -> Any:
+        if isinstance(item, Unusable):
+            self.refuse_to_read("this value", item, InvalidType)
         return item
 
     @contextmanager
@@ -123,23 +171,32 @@ class TranslatorState:
             problem = f"calls are nested too deeply: over {MAX_CALL_DEPTH} levels"
             raise Refusal(NotSupported, problem, "use a loop, or merge some of the functions")
         level = self.context.dialect, self.context.simt
+        if self.frames and self.context.tracks_objects:
+            frame.bindings = names_in(frame.bindings) | objects_in(self.frame.bindings)
         self.frames.append(frame)
-        self.captures.code(frame.function)
-        if not frame.is_library:
-            self.definitions[frame.definition.node] = frame.definition
-        self.context.dialect, self.context.simt = dialect, simt
+        if frame.outer is None:
+            self.captures.code(frame.function)
+            self.definitions.update({} if frame.is_library else {frame.definition.node: frame.definition})
+        self.context.dialect, self.context.simt, frame.left_behind = dialect, simt, ()
         try:
             yield
         finally:
             self.frames.pop()
             self.context.dialect, self.context.simt = level
+        frame.end()
+        if self.frames and self.context.tracks_objects:
+            self.frame.bindings = names_in(self.frame.bindings) | objects_in(frame.bindings)
 
-    def binding(self, item: Any) -> Binding:
-        return Binding(item, next(self._orders))
+    def binding(self, item: Any, label: str = "", original: Any = None) -> Binding:
+        order = next(self._orders)
+        if self.context.tracks_objects:
+            item = stored(item, self.frame.bindings, order, label)
+        return Binding(item, order, original)
 
-    def bind(self, name: str, item: Any) -> None:
-        if name in self.frame.declared and not isinstance(item, Unusable):
-            item = Scalar.of(self.context.stored(item, self.frame.declared[name]))
+    def bind(self, name: str, item: Any, original: Any = None) -> None:
+        owner = self.frame.owner_of(name)
+        if name in owner.declared and not isinstance(item, Unusable):
+            item = Scalar.of(self.context.stored(item, owner.declared[name]))
             self.context.explicit.add(item.value)
         if isinstance(item, Scalar) and not item.value.name and not isinstance(item.value, Constant):
             item.value.name = name
@@ -148,38 +205,47 @@ class TranslatorState:
                 item if self.frame.is_library or not name.isidentifier() else replace(item, tile=(name, item.tile[1]))
             )
         elif isinstance(item, ArrayView) and item.memory.space is not Space.GLOBAL:
-            is_unnamed = item.memory.name == f"{item.memory.space.value}_array"
-            item.memory.name = name if is_unnamed else item.memory.name
-        if (is_scalar(item) or isinstance(item, View)) and not self.frame.is_library:
+            is_unnamed = item.memory.name.removeprefix("dynamic_") == f"{item.memory.space.value}_array"
+            item.memory.name = name if is_unnamed and name.isidentifier() else item.memory.name
+        if (is_scalar(item) or isinstance(item, View)) and not self.frame.is_library and name.isidentifier():
             self.variables[self.builder.position, name] = item
         if self.has_generators:
             reason = f"is a generator that reads `{name}`, which has changed"
             self.spoil([self.frame], lambda each: isinstance(each, Iterated) and name in each.names, reason)
-        self.frame.bindings[name] = self.binding(item)
+        self.frame.bindings[owner.cells.get(name, name)] = self.binding(item, name, original)
+
+    def bound(self, name: str) -> Binding | None:
+        """Return the binding of a name that the kernel has set, in this function or one around it."""
+        owner = self.frame.owner_of(name)
+        return self.frame.bindings.get(owner.cells[name]) if name in owner.cells else owner.bindings.get(name)
 
     def spoil(self, frames: Sequence[CallFrame], is_stale: Callable[[Any], bool], reason: str) -> None:
         for bindings in (frame.bindings for frame in frames):
             for name in [name for name, binding in bindings.items() if is_stale(binding.item)]:
-                bindings[name] = self.binding(Unusable(reason, "make a tuple of it first"))
+                bindings[name] = self.binding(
+                    Unusable(reason, "make a tuple of it first", needs_objects=self.context.dialect.has_python_values)
+                )
 
     def lookup(self, name: str) -> Any:
         found = self.find(name)
-        if isinstance(found, OneShot) and name in self.frame.bindings:
+        if self.bound(name) is None:
+            return adopt(found, self.context, name)
+        if isinstance(found, OneShot):
+            if name not in self.frame.bindings:
+                raise Refusal(NotSupported, f"`{name}` is an iterator of another function", "make a tuple of it first")
             self.frame.bindings[name] = self.binding(SPENT)
-        return found if name in self.frame.bindings else adopt(found, self.context.dialect)
+        return found
 
     def find(self, name: str) -> Any:
         """Return what a name holds. An object from outside is still as Python has it."""
-        frame, is_pythonic = self.frame, self.context.dialect.has_python_scopes
-        if name in frame.bindings:
-            item = frame.bindings[name].item
-            if isinstance(item, Unusable):
-                raise Refusal(NameNotFound, f"`{name}` {item.reason}", item.advice)
-            return item
+        frame, is_pythonic = self.frame.owner_of(name), self.context.dialect.has_python_scopes
+        if (binding := self.bound(name)) is not None:
+            if isinstance(binding.item, Unusable):
+                self.refuse_to_read(f"`{name}`", binding.item)
+            return self.current(binding.item, f"`{name}`")
         if name in self.constants and not frame.is_library:
             return self.constants[name]
-        code, captures = frame.function.__code__, self.captures
-        is_local = frame.spellings(name)[0] in (*code.co_varnames, *code.co_cellvars)
+        captures, is_local = self.captures, frame.is_local(name)
         spellings = [] if is_local and is_pythonic else frame.spellings(name)
         candidates = (
             captures.contents(frame.captured[each]) if each in frame.captured else captures.name(frame.function, each)
@@ -195,9 +261,17 @@ class TranslatorState:
         if is_local:
             advice = "give it a value before this line" if is_pythonic else "set it before the loop or branch"
             refusal = Refusal(NameNotFound, f"`{name}` has no value here", advice)
-            raise NotYetTyped(self.error(refusal)) if name in frame.loop_names else refusal
-        advice = suggestion(name, [*frame.bindings, *frame.function.__globals__]) or "define it, or pass it in"
+            raise NotYetTyped(self.error(refusal)) if name in frame.loop_names and frame is self.frame else refusal
+        advice = (
+            suggestion(name, [*self.frame.bindings, *frame.bindings, *frame.function.__globals__])
+            or "define it, or pass it in"
+        )
         raise Refusal(NameNotFound, f"`{name}` is not defined", advice)
+
+
+def run_time_store() -> Refusal:
+    problem = "a list can be changed only at an index that is a constant, once loops over constant ranges are unrolled"
+    return Refusal(InvalidType, problem, "for a run-time index, use `simt.local_array`")
 
 
 def suggestion(name: str, candidates: list[str]) -> str:
@@ -209,18 +283,19 @@ _MOVE_OUT = "define it outside the kernel; plain functions are inlined"
 _UNSUPPORTED = {
     "Try": ("`try`", "test the condition with `if`"),
     "TryStar": ("`try`", "test the condition with `if`"),
-    "Raise": ("`raise`", "use `assert` in a relaxed kernel, or store a flag"),
+    "Raise": ("`raise`", "write `assert condition, message` in a relaxed kernel, or store a flag"),
     "Delete": ("`del`", "remove the statement"),
     "Import": ("`import`", "import at the top of the file"),
     "ImportFrom": ("`import`", "import at the top of the file"),
     "Global": ("`global`", "globals are constants here; write results to an array"),
+    "YieldFrom": ("`yield`", "return a list or a generator expression"),
     "Nonlocal": ("`nonlocal`", "closure variables are constants here; write results to an array"),
     "FunctionDef": ("a nested `def`", _MOVE_OUT),
     "Lambda": ("`lambda`", _MOVE_OUT),
     "ClassDef": ("`class`", "define it outside the kernel"),
     "Match": ("`match`", "use `if` and `elif`"),
     "NamedExpr": ("`:=`", "assign on a line of its own"),
-    "Yield": ("`yield`", "write results to an array"),
+    "Yield": ("`yield`", "return a list or a generator expression"),
     "Starred": ("`*` here", "write the items out"),
     "Slice": ("a slice", "index single elements"),
 }

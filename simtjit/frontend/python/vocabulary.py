@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -24,12 +25,14 @@ from simtjit.ops import OPS, Op, Visibility
 from simtjit.semantics import operators
 from simtjit.semantics.context import TypingContext
 from simtjit.semantics.dialects import RELAXED
-from simtjit.semantics.steps import backwards
+from simtjit.semantics.steps import Progression, backwards
 from simtjit.semantics.values import (
     Backwards,
+    Deferred,
     Dim3,
     Handle,
     OneShot,
+    Record,
     Scalar,
     Steps,
     constant_integer,
@@ -95,19 +98,18 @@ def steps(context: TypingContext, /, *bounds: Any, **keywords: Any) -> Steps:
 
 
 def _extreme(op: str, context: TypingContext, *items: Any) -> Any:
-    if (
-        len(items) == 1
-        and isinstance(items[0], tuple)
-        and items[0]
-        and (is_constant(items) or context.dialect.has_python_values)
-    ):
+    if len(items) == 1 and isinstance(items[0], tuple) and items[0] and is_constant(items):
         items = items[0]
-    elif len(items) < 2 or (len(items) > 2 and not context.dialect.has_python_values and not is_constant(items)):
+    elif len(items) < 2 or (len(items) > 2 and not is_constant(items)):
         raise Refusal(InvalidArgument, f"`{op}` takes two numbers")
     return functools.reduce(functools.partial(operators.binary, context, op), items)
 
 
 def _length(context: TypingContext, item: Any) -> Any:
+    if isinstance(item, Steps):
+        return Scalar.of(Progression(context, item).length())
+    if isinstance(item, (Record, Deferred)):
+        raise Refusal(InvalidType, f"{describe(item)} has no length", "pass an iterator to `tuple` first")
     if not isinstance(item, View):
         return computed(context, True, len, item)
     if not item.shape:
@@ -130,12 +132,6 @@ def _cast_to(dtype: DType, context: TypingContext, item: Any) -> Any:
     return OPS["cast"].call(context, item, dtype)
 
 
-def _sum(context: TypingContext, items: tuple[Any, ...], *start: Any) -> Any:
-    if not isinstance(items, tuple):
-        raise Refusal(InvalidType, f"`sum` takes a tuple, not {describe(items)}", "write a `for` loop")
-    return functools.reduce(functools.partial(operators.binary, context, "add"), (*start, *items))
-
-
 def _divmod(context: TypingContext, dividend: Any, divisor: Any) -> tuple[Any, ...]:
     return tuple(operators.binary(context, op, dividend, divisor) for op in ("floor_divide", "modulo"))
 
@@ -147,7 +143,7 @@ def outer_abs(context: TypingContext, x: Any) -> Any:
     return context.apply("abs", value.dtype, value)
 
 
-def _math(op: str, context: TypingContext, *items: Any) -> Any:
+def operation(op: str, context: TypingContext, *items: Any) -> Any:
     OPS[op].call_signature().bind(*items)
     return OPS[op].call(context, *items)
 
@@ -167,11 +163,9 @@ STRICT_BUILTINS: dict[Any, Callable[..., Any]] = {
     max: functools.partial(_extreme, "max"),
 }
 RELAXED_BUILTINS: dict[Any, Callable[..., Any]] = {
-    **STRICT_BUILTINS,
     range: steps,
     len: _length,
     reversed: _reversed,
-    sum: _sum,
     divmod: _divmod,
     pow: _power,
     abs: OPS["abs"].call,
@@ -179,10 +173,10 @@ RELAXED_BUILTINS: dict[Any, Callable[..., Any]] = {
     float: functools.partial(_cast_to, FP32),
     bool: functools.partial(_cast_to, BOOL),
     math.fabs: lambda context, x: OPS["abs"].call(context, _cast_to(FP32, context, x)),
-    **{getattr(math, name): functools.partial(_math, name) for name in OPS if name in vars(math)},
+    **{getattr(math, name): functools.partial(operation, name) for name in OPS if name in vars(math)},
     **{getattr(math, name): functools.partial(_to_whole, name) for name in ("floor", "ceil", "trunc")},
     round: functools.partial(_to_whole, "rint"),
-    math.gamma: functools.partial(_math, "tgamma"),
+    math.gamma: functools.partial(operation, "tgamma"),
 }
 
 
@@ -232,7 +226,8 @@ def _call_in_python(context: TypingContext, function: Any, args: list[Any], kwar
     if function is bool and args and isinstance(args[0], OneShot):
         return True
     if describes_dtypes(function):
-        args = [each.numpy if isinstance(each, DType) else each for each in args]
+        in_torch = sys.modules["torch"] if function.__module__ == "torch" else None
+        args = [getattr(in_torch, each.name, each.numpy) if isinstance(each, DType) else each for each in args]
     owner = getattr(function, "__self__", None)
     args = [key_for(owner, as_python(each, context.dialect)) for each in args]
     if function is isinstance and args and isinstance(args[0], HostDType):
@@ -245,11 +240,26 @@ def _call_in_python(context: TypingContext, function: Any, args: list[Any], kwar
 
 
 _OPERATORS = {*operator.__all__, "subtract", "multiply", "divide", "floor_divide", "negative"} - {"abs", "pow", "index"}
+_INSTEAD = {
+    **dict.fromkeys(
+        ["zeros", "ones", "empty", "full", "array", "asarray", "zeros_like", "empty_like", "arange", "tensor"],
+        "use a list, such as `[0.0] * 8`, or `simt.local_array`; or make the array outside the kernel",
+    ),
+    **dict.fromkeys(
+        ["random", "rand", "randn", "randint", "uniform", "normal"],
+        "pass an array of random numbers, or hash the thread's number",
+    ),
+    **dict.fromkeys(["dict", "set", "frozenset"], "use a tuple, a named tuple or a dataclass"),
+    "filter": "write a generator with `if`",
+    "super": "call the base class by its name",
+}
 
 
 def _instead_of(context: TypingContext, name: str) -> str:
     if name in _OPERATORS:
         return "write it with Python's operators"
+    if context.dialect.has_python_values and name in _INSTEAD:
+        return _INSTEAD[name]
     if not context.simt:
         return "compute it on the host, and pass it in"
     simt, twin = context.dialect.namespace, OPS.get(name)

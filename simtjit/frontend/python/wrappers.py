@@ -1,17 +1,20 @@
-"""Sees through decorators that do not change what a function computes."""
+"""Says which functions are the user's, and sees through decorators that do not change what one computes."""
 
 from __future__ import annotations
 
 import ast
 import functools
+import sysconfig
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeGuard
 
 from simtjit.frontend.python.captures import Captures, closure_of
 from simtjit.frontend.python.syntax import definition_of
 from simtjit.support.errors import Refusal
 
 _TRANSPARENT = (staticmethod, type(functools.cache(len)))
+_LIBRARIES = ("numpy", "torch", "scipy", "numba", "ml_dtypes", "simtjit")
+_STANDARD_LIBRARY = (sysconfig.get_path("stdlib"), "<frozen ")
 
 
 def unwrapped(function: Any, captures: Captures | None = None) -> Any:
@@ -22,6 +25,22 @@ def unwrapped(function: Any, captures: Captures | None = None) -> Any:
                 captures.name(function, name)
         function = function.__wrapped__
     return function
+
+
+def is_users_function(callee: Any) -> TypeGuard[FunctionType]:
+    if not isinstance(callee, FunctionType) or (callee.__module__ or "").partition(".")[0] in _LIBRARIES:
+        return False
+    filename = callee.__code__.co_filename
+    return "site-packages" in filename or not filename.startswith(_STANDARD_LIBRARY)
+
+
+def jitted(callee: Any) -> tuple[FunctionType, Any] | None:
+    """Return the function under `numba.njit` or `numba.vectorize`, and its signature if just one was declared."""
+    dispatcher = getattr(callee, "_dispatcher", callee) if type(callee).__module__.startswith("numba.") else None
+    if not isinstance(function := getattr(dispatcher, "py_func", None), FunctionType):
+        return None
+    declared: Any = () if getattr(dispatcher, "_can_compile", True) else dispatcher.nopython_signatures  # type: ignore[union-attr]
+    return function, declared[0] if len(declared) == 1 else None
 
 
 def _only_forwards(function: Any) -> bool:

@@ -91,7 +91,7 @@ for _op in OPS:
 
 
 def _global_offset(context: TypingContext, address: Element) -> Any:
-    if address.view.memory.space is not Space.GLOBAL:
+    if any(each.space is not Space.GLOBAL for each in address.view.memories):
         raise Refusal(NotSupported, "cache hints are for global memory", "index the array plainly")
     return indexing.locate(context, address.view, address.indices)
 
@@ -119,6 +119,8 @@ declare("asc_nop", "", "Do nothing.", _nothing)
 
 
 def _is_in(space: Space, context: TypingContext, ptr: Element) -> Scalar:
+    if ptr.view.others:
+        return indexing.in_its_memory(context, ptr.view, lambda each: _is_in(space, context, Element(each, ())))
     return Scalar.of(constant(ptr.view.memory.space is space, UINT32))
 
 

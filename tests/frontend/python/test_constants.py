@@ -106,7 +106,6 @@ def test_an_expression_gives_pythons_answer(expression):
         "np.dtype('f4') in {np.float32: 1}",
         "reversed(TUPLE) == (2, 1)",
         "isinstance(zip(TUPLE), tuple)",
-        "[last := k for k in TUPLE][0] + last",
     ],
 )
 def test_what_would_not_be_pythons_answer_is_refused(expression):

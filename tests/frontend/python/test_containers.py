@@ -27,6 +27,8 @@ def launched(body):
         "out[i] = (Q if i > 1 else P).z + (Q if i > 1 else P)[0]",
         "t = LIST\nfor _ in range(i):\n    t = (i, 7)\nout[i] = t[1] + len(t)",
         "a = [i]\nb = tuple(a)\na += [1]\nout[i] = len(a) * 10 + len(b)",
+        "a = [i]\nb = a\na += [1]\nout[i] = len(b)",
+        "out[i] = [last := k for k in TUPLE][0] + last",
         "n = 1\ng = (v * n for v in TUPLE)\nm = 2\nout[i] = sum(g) + m",
         "t = TUPLE\ng = (v for v in t)\nt = LIST * 2\nout[i] = sum(g)",
     ],
@@ -46,7 +48,6 @@ def test_what_both_paths_agree_on(body, engine):
         ("out[i] = (TUPLE if i > 1 else LIST) == TUPLE", "a list on one path"),
         ("out[i] = isinstance(TUPLE if i > 1 else LIST, list)", "a list on one path"),
         ("out[i] = (SAME if i > 1 else LIST) is LIST", "which list"),
-        ("a = [i]\nb = a\na += [1]\nout[i] = len(b)", "`b` is a list that `a` has changed"),
         ("n = 1\ng = (v * n for v in TUPLE)\nn = 2\nout[i] = sum(g)", "reads `n`, which has changed"),
     ],
 )

@@ -1,0 +1,167 @@
+"""The methods and attributes that relaxed code gives to lists, arrays and numbers."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from simtjit.frontend.python.captures import MISSING, rebuilt
+from simtjit.frontend.python.iteration import Walk
+from simtjit.frontend.python.records import Method, Records
+from simtjit.frontend.python.state import run_time_store
+from simtjit.ir.nodes import Space
+from simtjit.ops import OPS
+from simtjit.semantics import indexing, operators, slicing
+from simtjit.semantics.values import (
+    Axes,
+    Listed,
+    Record,
+    constant_integer,
+    describe,
+    dtype_of,
+    is_constant,
+    is_scalar,
+    is_sequence,
+)
+from simtjit.semantics.views import ArrayView, is_plain_array
+from simtjit.support.compiling import imported
+from simtjit.support.errors import Refusal
+from simtjit.support.vendor_errors import InvalidType, InvalidVal, NotSupported
+
+_LIST_METHODS = ("append", "extend", "insert", "pop", "reverse", "clear", "sort", "copy")
+_ARRAY_METHODS = ("reshape", "ravel", "view", "fill")
+_REDUCTIONS = ("sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax", "any", "all", "dot")
+_ARRAY_ATTRIBUTES = ("shape", "size", "ndim", "dtype", "T", "flat", "itemsize", "nbytes", "strides")
+_NUMBER_METHODS = ("astype", "view", "item")
+
+
+def _is_declared_again(view: Any, items: list[Any]) -> bool:
+    is_declared = is_plain_array(view) and view.memory.space in (Space.SHARED, Space.LOCAL) and view.offset is None
+    return is_declared and any(view == each and view is not each for each in items)
+
+
+class Members(Records):
+    def member(self, owner: Any, name: str) -> Any:
+        if not self.context.dialect.has_python_values:
+            return MISSING
+        call: Callable[..., Any]
+        if isinstance(owner, Listed) and isinstance(owner.source, (list, type(None))) and name in _LIST_METHODS:
+            self.binding(owner)
+            call = functools.partial(self._list_method, name)
+        elif is_plain_array(owner) and name in _ARRAY_METHODS:
+            call = getattr(self, f"_{name}")
+        elif (is_plain_array(owner) and name in _REDUCTIONS) or (name == "bit_count" and not is_constant(owner)):
+            call = functools.partial(self.call_own, imported("simtjit.frontend.python.numerics").METHODS[name])
+        elif is_plain_array(owner):
+            return self._array_attribute(owner, name)
+        elif is_scalar(owner) and name in _NUMBER_METHODS:
+            call = self._astype if name == "astype" else self._bits_as if name == "view" else lambda number: number
+        else:
+            return self.record_member(owner, name) if isinstance(owner, tuple) else MISSING
+        return Method(name, call, owner)
+
+    def members_of(self, owner: Any) -> list[str]:
+        if isinstance(owner, Record):
+            return [*owner.names, *dir(owner.kind)]
+        if is_plain_array(owner) and self.context.dialect.has_python_values:
+            return [*_ARRAY_METHODS, *_REDUCTIONS, *_ARRAY_ATTRIBUTES]
+        return dir(owner) if is_constant(owner) or isinstance(owner, tuple) else []
+
+    def _list_method(self, name: str, owner: Listed, /, *args: Any, **kwargs: Any) -> Any:
+        if name == "copy" and not (args or kwargs):
+            return self.new_list(owner)
+        if name == "sort":
+            return self.edit(owner, "__setitem__", slice(None), self.in_order(owner, *args, **kwargs))
+        if name in ("insert", "pop") and args:
+            args = (self.list_index(args[0]), *args[1:])
+        return self.edit(owner, name, *(map(self.items_of, args) if name == "extend" else args), **kwargs)
+
+    def list_index(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return self.constant_slice(index)
+        number = int(index) if type(index) is bool else constant_integer(index)
+        if number is None:
+            self.context.integer(index, "a list's index")
+            self.need_objects()
+            self.need_a_constant(run_time_store())
+        return number
+
+    def edit(self, owner: Listed, method: str, /, *args: Any, **kwargs: Any) -> Any:
+        """Change a list by one of Python's own methods, which only move its items."""
+        items = list(owner := self.current(owner))
+        try:
+            result = getattr(items, method)(*args, **kwargs)
+        except (IndexError, OverflowError, TypeError, ValueError) as error:
+            self.need_objects()
+            raise Refusal(InvalidVal, f"this fails on {describe(owner)}: {type(error).__name__}: {error}") from None
+        self.change(owner, rebuilt(owner, items))
+        if args and _is_declared_again(args[-1], items):
+            advice = "make the list with a comprehension, which gives an array for each item"
+            raise Refusal(NotSupported, "in a loop, this declaration gives the same array each time", advice)
+        return result
+
+    def _array_attribute(self, view: ArrayView, name: str) -> Any:
+        size, times = view.memory.dtype.size, functools.partial(operators.binary, self.context, "multiply")
+        if name == "T":
+            return slicing.transposed(view)
+        if name == "flat":
+            return Walk("flat", (view,))
+        if name == "strides":
+            return Axes(times(indexing.size_item(each), size) for each in view.strides)
+        size *= view.vector.places if view.vector else 1
+        if name == "nbytes":
+            return functools.reduce(times, map(indexing.size_item, view.shape), size)
+        return size if name == "itemsize" else MISSING
+
+    def _reshape(self, view: ArrayView, /, *shape: Any) -> ArrayView:
+        return slicing.reshaped(self.context, view, shape[0] if len(shape) == 1 and is_sequence(shape[0]) else shape)
+
+    def _ravel(self, view: ArrayView, /) -> ArrayView:
+        return slicing.reshaped(self.context, view, [-1], "ravel")
+
+    def _view(self, view: ArrayView, /, dtype: Any) -> ArrayView:
+        return slicing.retyped(self.context, view, dtype)
+
+    def _fill(self, view: ArrayView, /, value: Any) -> None:
+        self.store_all(view, value)
+
+    def store_all(self, view: ArrayView, item: Any) -> None:
+        """`view[...] = item`."""
+        if is_scalar(item) or (view.vector and is_sequence(item)):
+            return self._for_each_index(view, lambda indices: item)
+        if is_sequence(item) and view.shape:
+            self.require_length(indexing.size_item(view.shape[0]), len(item))
+            for place, each in enumerate(item):
+                self.store_all(slicing.sliced(self.context, view, [place, ...]), each)
+            return None
+        if not is_plain_array(item) or len(item.shape) != len(view.shape):
+            problem = f"{describe(item)} cannot be stored to {view.describe()}"
+            raise Refusal(InvalidType, problem, "store a number, a tuple, or an array of the same shape")
+        pairs = [(a.root, b.root) for a in view.memories for b in item.memories]
+        if any(a is b or a.space is b.space is Space.GLOBAL for a, b in pairs):
+            problem = f"{describe(item)} may overlap {view.describe()}, and then the order of the copy would matter"
+            raise Refusal(NotSupported, problem, "write the loop: `for j in range(len(a)): b[j] = a[j]`")
+        for sizes in zip(item.shape, view.shape, strict=True):
+            self.require_length(*map(indexing.size_item, sizes))
+        return self._for_each_index(view, functools.partial(self.index_array, item))
+
+    def _for_each_index(
+        self, view: ArrayView, value_at: Callable[[tuple[Any, ...]], Any], indices: tuple[Any, ...] = ()
+    ) -> None:
+        if len(indices) == len(view.shape):
+            indexing.store(self.context, view, indexing.locate(self.context, view, indices), value_at(indices))
+            return
+        with self.builder.count(0, view.shape[len(indices)]) as index:
+            self._for_each_index(view, value_at, (*indices, indexing.size_item(index)))
+
+    def _astype(self, number: Any, /, dtype: Any) -> Any:
+        return OPS["cast"].call(self.context, number, dtype)
+
+    def _bits_as(self, number: Any, /, dtype: Any) -> Any:
+        source, target = dtype_of(number), self.context.dtype(dtype)
+        if source.size != target.size or "bool" in (source.kind, target.kind):
+            raise Refusal(InvalidType, f"a {source} cannot be viewed as {target}", "convert it with `astype`")
+        if source is target or (source.integer and target.integer):
+            return self._astype(number, target)
+        return self.context.apply("bitcast", target, self.context.value(number))
