@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 import operator
 import sys
@@ -71,6 +72,19 @@ class Macro(Public):
     call: Callable[..., Any]
     outer_only: bool = True
     quotes_first: bool = False  # `call` also gets the source text of the first argument, after the context
+    doc: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "__doc__", self.doc)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        signature = inspect.signature(self.call)
+        return signature.replace(parameters=list(signature.parameters.values())[1 + self.quotes_first :])
+
+    def __repr__(self) -> str:
+        bare = [each.replace(annotation=each.empty) for each in self.__signature__.parameters.values()]
+        return f"<simtjit function pl.{self.name}{inspect.Signature(bare)}>"
 
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise Error(f"`pl.{self.name}` runs only inside a kernel")

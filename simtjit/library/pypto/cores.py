@@ -21,14 +21,14 @@ choices("CacheLine", "SINGLE_CACHE_LINE ENTIRE_DATA_CACHE")
 choices("DcciDst", "AUTO CACHELINE_ALL CACHELINE_UB CACHELINE_OUT CACHELINE_ATOMIC")
 choices("MemDsb", "ALL DDR")
 
-NAMES["range"] = Macro("range", steps, outer_only=False)
-form("section_vector")(lambda context: VectorSection())
-form("get_block_idx")(lambda context: context.apply("geometry", INT64, name="block"))
-form("get_block_num")(lambda context: context.apply("geometry", INT64, name="blocks"))
-
-# A kernel that uses only vector cores has one of them in each block.
-form("get_subblock_idx")(lambda context: Scalar.of(constant(0, INT64)))
-form("get_subblock_num")(lambda context: Scalar.of(constant(1, INT64)))
+NAMES["range"] = Macro(
+    "range", steps, outer_only=False, doc="Count in a `for` loop, with Python's one to three bounds."
+)
+form("section_vector", doc="Mark the body of a `with` as code for the vector cores.")(lambda context: VectorSection())
+form("get_block_idx", doc="Return this core's number.")(lambda context: context.apply("geometry", INT64, name="block"))
+form("get_block_num", doc="Count the launch's cores.")(lambda context: context.apply("geometry", INT64, name="blocks"))
+form("get_subblock_idx", doc="Return 0: a block has one vector core.")(lambda context: Scalar.of(constant(0, INT64)))
+form("get_subblock_num", doc="Return 1: a block has one vector core.")(lambda context: Scalar.of(constant(1, INT64)))
 
 
 def _number(context: TypingContext, item: Any, role: str, highest: int) -> Value:
@@ -53,19 +53,31 @@ def _drain(pipe: str, context: TypingContext) -> None:
     context.builder.effect("pipe_event", event="drain", pipes=(pipe,))
 
 
-for _name, _event in {"sync_src": "set", "sync_dst": "wait"}.items():
-    form(_name, into=SYSTEM)(functools.partial(_flag, _event))
+_system = functools.partial(form, into=SYSTEM)
+_system("sync_src", doc="Raise a flag once `set_pipe` has done its earlier work.")(functools.partial(_flag, "set"))
+_system("sync_dst", doc="Hold `wait_pipe` until `sync_src` has raised the flag.")(functools.partial(_flag, "wait"))
 for _event in ("lock", "unlock"):
-    form(f"mutex_{_event}", into=SYSTEM)(functools.partial(_mutex, _event))
+    _system(f"mutex_{_event}", doc=f"{_event.title()} a mutex on behalf of `pipe`.")(functools.partial(_mutex, _event))
 for _pipe in ("ALL", "V", "M", "MTE1", "MTE2", "MTE3", "FIX"):
-    form(f"bar_{_pipe.lower()}", into=SYSTEM)(functools.partial(_drain, _pipe))
-form("nop", "set_next_task_start", "wait_pre_task_end", into=SYSTEM)(lambda context: None)
-form("dcci", into=SYSTEM)(lambda context, target, offset=None, *, cache_line=None, dst=None: None)
-form("dsb", into=SYSTEM)(lambda context, *, scope=None: context.builder.effect("threadfence"))
+    _doc = f"Wait for the earlier work of {'every pipe' if _pipe == 'ALL' else f'the pipe {_pipe}'}."
+    _system(f"bar_{_pipe.lower()}", doc=_doc)(functools.partial(_drain, _pipe))
+_system("nop", "set_next_task_start", "wait_pre_task_end", doc="Do nothing in simtjit.")(lambda context: None)
 
 
-@form("sync_all", into=SYSTEM)
+@_system("dcci")
+def _dcci(context: TypingContext, target: Any, offset: Any = None, *, cache_line: Any = None, dst: Any = None) -> None:
+    """Write back and drop cached data on the chip. Here it does nothing."""
+
+
+@_system("dsb")
+def _dsb(context: TypingContext, *, scope: Any = None) -> None:
+    """Order this core's earlier memory accesses before its later ones."""
+    context.builder.effect("threadfence")
+
+
+@_system("sync_all")
 def _sync_all(context: TypingContext, *workspaces: Any, core_type: Any = SyncCoreType.MIX, mode: Any = None) -> None:
+    """Wait until every core has arrived. `core_type` must be `pl.SyncCoreType.AIV_ONLY`."""
     if expect(core_type, SyncCoreType, "`core_type`") is not SyncCoreType.AIV_ONLY:
         advice = "pass `core_type=pl.SyncCoreType.AIV_ONLY`"
         raise Refusal(

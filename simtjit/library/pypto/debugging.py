@@ -48,10 +48,12 @@ def _print(context: TypingContext, prefix: str, fmt: Any, args: tuple[Any, ...])
 
 @form("printf")
 def _printf(context: TypingContext, fmt: Any, *args: Any, loc: Any = False) -> None:
+    """Print with C's %d, %i, %u, %x, %f and %p. `loc` puts the file and line first."""
     _print(context, _where(context, loc), fmt, args)
 
 
 def _pto_assert(context: TypingContext, source: str, cond: Any, fmt: Any = None, *args: Any, loc: Any = False) -> None:
+    """Print a message if `cond` is false. The kernel goes on."""
     if dtype_of(cond) is not BOOL:
         raise Refusal(InvalidType, f"the condition must be bool, not {describe(cond)}", "compare it with 0")
     with context.builder.when(context.truth(operators.logical_not(context, cond))):
@@ -59,11 +61,12 @@ def _pto_assert(context: TypingContext, source: str, cond: Any, fmt: Any = None,
         _print(context, f"{_where(context, loc)}Assertion failed: {source}", message.removesuffix("\n") + "\n", args)
 
 
-NAMES["pto_assert"] = Macro("pto_assert", _pto_assert, quotes_first=True)
+NAMES["pto_assert"] = Macro("pto_assert", _pto_assert, quotes_first=True, doc=_pto_assert.__doc__)
 
 
 @form("trap")
 def _trap(context: TypingContext) -> None:
+    """End the launch with a fault."""
     context.require(constant(False, BOOL), "trap", "the kernel called `pl.trap()`", "")
 
 
@@ -78,6 +81,7 @@ def _dump_data(
     loc: Any = False,
     flag: Any = None,
 ) -> None:
+    """Print a Tensor or a Tile, or the part of size `shapes` that starts at `offsets`."""
     rank = len(_expect_view(data).shape)
     is_tensor = data.memory.space is Space.GLOBAL
     whole = tuple(map(item_of, data.shape)) if is_tensor else valid_shape(context, as_tile(data))

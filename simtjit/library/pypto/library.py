@@ -21,9 +21,12 @@ SYSTEM: dict[str, Any] = {}
 Call = TypeVar("Call", bound=Callable[..., Any])
 
 
-def form(*names: str, into: dict[str, Any] = NAMES) -> Callable[[Call], Call]:
+def form(*names: str, into: dict[str, Any] = NAMES, doc: str = "") -> Callable[[Call], Call]:
+    """Declare functions. Users read `doc`, or else the docstring of `call`."""
+
     def add(call: Call) -> Call:
-        into.update({name: Macro(f"system.{name}" if into is SYSTEM else name, call) for name in names})
+        prefix, text = "system." if into is SYSTEM else "", doc or getattr(call, "func", call).__doc__
+        into.update({name: Macro(prefix + name, call, doc=text) for name in names})
         return call
 
     return add

@@ -42,17 +42,20 @@ def _retyped(context: TypingContext, view: PointerView, dtype: DType) -> Pointer
 
 @form("make_ptr")
 def make_ptr(context: TypingContext, x: Any, dtype: Any = None) -> PointerView:
+    """Return a pointer to the start of a Tensor or pointer, with a new `dtype` if one is given."""
     view = PointerView(in_global_memory(x).memory, offset=x.offset, extent=x.extent, is_null=x.is_null)
     return view if dtype is None else _retyped(context, view, context.dtype(dtype))
 
 
 @form("addptr")
 def _addptr(context: TypingContext, ptr: Any, offset: Any) -> PointerView:
+    """Return the pointer that is `offset` elements past `ptr`."""
     return indexing.advanced(context, make_ptr(context, ptr), offset)
 
 
 @form("make_tensor")
 def _make_tensor(context: TypingContext, x: Any, shape: Any, stride: Any = None, dtype: Any = None) -> ArrayView:
+    """View the memory of a pointer or Tensor as a Tensor of this shape."""
     if not isinstance(shape, tuple) or not shape or any(type(each) is int and each < 1 for each in shape):
         raise Refusal(InvalidShape, "a Tensor's shape is a list of one or more positive sizes")
     if stride is not None and (not isinstance(stride, tuple) or len(stride) != len(shape)):
@@ -80,11 +83,13 @@ def flat(item: Any) -> ArrayView:
 
 @form("getval")
 def _getval(context: TypingContext, container: Any, offset: Any) -> Any:
+    """Return the element of a Tensor or a Tile at a flat offset."""
     context.use_on("S", container)
     return indexing.read(context, flat(container), [offset])
 
 
 @form("setval")
 def _setval(context: TypingContext, container: Any, offset: Any, value: Any) -> None:
+    """Write the element of a Tensor or a Tile at a flat offset."""
     context.use_on("S", container)
     indexing.store(context, flat(container), indexing.locate(context, flat(container), [offset]), value)

@@ -30,15 +30,16 @@ def _whole(op: str, context: TypingContext, x: Any) -> Any:
     return OPS[op].call(context, x)
 
 
-for _op in ("min", "max"):
-    form(_op)(functools.partial(_extreme, _op))
-for _op in ("ceil", "floor"):
-    form(_op)(functools.partial(_whole, _op))
-form("scalar_abs")(outer_abs)
+for _op, _which in {"min": "smaller", "max": "larger"}.items():
+    form(_op, doc=f"Return the {_which} of two integers, or of two floats.")(functools.partial(_extreme, _op))
+for _op, _which in {"ceil": "up", "floor": "down"}.items():
+    form(_op, doc=f"Round a scalar {_which} to a whole number. A float stays a float.")(functools.partial(_whole, _op))
+form("scalar_abs", doc="Return the magnitude of a scalar.")(outer_abs)
 
 
 @form("const")
 def _const(context: TypingContext, value: Any, dtype: Any) -> Scalar:
+    """Return a constant as a scalar of this dtype."""
     if not is_literal(value):
         raise Refusal(InvalidType, f"`pl.const` takes a constant, not {describe(value)}", "use `pl.astype`")
     return Scalar.of(context.stored(value, context.dtype(dtype)))
@@ -46,11 +47,13 @@ def _const(context: TypingContext, value: Any, dtype: Any) -> Scalar:
 
 @form("astype")
 def _astype(context: TypingContext, x: Any, dtype: Any) -> Scalar:
+    """Convert a scalar to this dtype."""
     return Scalar.of(context.convert(x, context.dtype(dtype)))
 
 
 @form("ceildiv")
 def _ceildiv(context: TypingContext, a: Any, b: Any) -> Any:
+    """Divide two integers, rounding up."""
     if dtype_of(a).floating or dtype_of(b).floating:
         raise Refusal(InvalidType, "`pl.ceildiv` takes integers")
     quotient, remainder = (operators.binary(context, op, a, b) for op in ("floor_divide", "modulo"))

@@ -45,16 +45,19 @@ def _create(context: TypingContext, count: int | None, name: Any, members: dict[
 
 @form("struct")
 def _struct(context: TypingContext, name: Any, /, **members: Any) -> StructView:
+    """Return a record whose fields can be assigned. Each keyword gives a field its first value."""
     return _create(context, None, name, members)
 
 
 @form("struct_array")
 def _struct_array(context: TypingContext, count: Any, name: Any, /, **members: Any) -> StructView:
+    """Return an array of `count` records, each like a `pl.struct`."""
     return _create(context, fixed(count, "the number of structs", 1, MAX_STRUCTS), name, members)
 
 
 @form("make_tuple")
 def _make_tuple(context: TypingContext, /, **members: Any) -> Any:
+    """Return a named tuple of the keywords."""
     try:
         return collections.namedtuple("Bundle", list(members))(**members)
     except ValueError as error:

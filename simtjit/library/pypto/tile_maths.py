@@ -94,17 +94,21 @@ def _expand(op: str, context: TypingContext, out: Any, a: Any, v: Any, *, dim: A
     _map(context, out, _combiner(op), a, replace(v, strides=strides))
 
 
+_EXPAND_DOC = "As `pl.{}`, where `v` has one value for each row of `a`; with `dim=1`, for each column."
 for _name, _op in {"add": "add", "sub": "subtract", "mul": "multiply", "div": "divide"}.items():
-    form(_name, f"{_name}s")(functools.partial(_binary, _op))
-    form(f"expand_{_name}")(functools.partial(_expand, _op))
+    _doc = f"{_op.title()} element by element, into `out`. `a` is a Tile, and `b` a Tile or a scalar."
+    form(_name, f"{_name}s", doc=_doc)(functools.partial(_binary, _op))
+    form(f"expand_{_name}", doc=_EXPAND_DOC.format(_name))(functools.partial(_expand, _op))
 for _op in ("min", "max"):
-    form(f"{_op}imum")(functools.partial(_extreme, _op))
-    form(f"expand_{_op}")(functools.partial(_expand, _op))
-form("sum")(functools.partial(_reduce, "add"))
+    _doc = f"Put the {_op}imum of `a` and `b` in `out`. With `dim`, reduce `a` as `pl.sum` does; `b` is then scratch."
+    form(f"{_op}imum", doc=_doc)(functools.partial(_extreme, _op))
+    form(f"expand_{_op}", doc=_EXPAND_DOC.format(f"{_op}imum"))(functools.partial(_expand, _op))
+form("sum", doc="Sum each row of `a` into `out`; with `dim=1`, each column.")(functools.partial(_reduce, "add"))
 
 
 @form("exp")
 def _exp(context: TypingContext, out: Any, a: Any) -> None:
+    """Put the exponential of each element of `a` in `out`."""
     if not _one_dtype(as_tile(out), as_tile(a)).floating:
         raise Refusal(InvalidType, "`pl.exp` takes Tiles of floats")
     _map(context, out, lambda context, x, _: OPS["exp"].call(context, x), a)
@@ -112,11 +116,13 @@ def _exp(context: TypingContext, out: Any, a: Any) -> None:
 
 @form("expands")
 def _expands(context: TypingContext, out: Any, s: Any) -> None:
+    """Fill the valid region of `out` with the scalar `s`."""
     _map(context, out, lambda context, x, _: x, Scalar.of(context.stored(s, as_tile(out).memory.dtype)))
 
 
 @form("cast")
 def _cast(context: TypingContext, out: Any, a: Any, *, mode: Any = RoundMode.CAST_ROUND) -> None:
+    """Convert the Tile `a` to the dtype of `out`, rounding by `mode`."""
     target, source = _one_dtype(as_tile(out)), _one_dtype(as_tile(a))
     if out.shape != a.shape:
         raise Refusal(InvalidShape, "the Tiles of a cast must have one shape")
@@ -134,6 +140,7 @@ def _cast(context: TypingContext, out: Any, a: Any, *, mode: Any = RoundMode.CAS
 
 @form("fillpad")
 def _fillpad(context: TypingContext, out: Any, a: Any, *, mode: Any = FillPadMode.NORMAL) -> None:
+    """Copy the valid region of `a` to `out`, and fill the rest of `out` with its `pad` value."""
     dtype, pad = _one_dtype(as_tile(out), as_tile(a)), out.type.pad
     if expect(mode, FillPadMode, "`mode`") is not FillPadMode.EXPAND and out.shape != a.shape:
         raise Refusal(InvalidShape, "the Tiles must have one shape", "pass `mode=pl.FillPadMode.EXPAND`")

@@ -216,6 +216,7 @@ def _view(context: TypingContext, description: TileType, start: Any, state: Size
 
 @form("make_tile")
 def _make_tile(context: TypingContext, tile_type: Any, *, addr: Any, size: Any = None) -> TileView:
+    """Return a Tile at byte `addr` of the Unified Buffer."""
     description = expect(tile_type, TileType, "the type").checked(context)
     view = _view(context, description, _place(context, description, addr), 0, 0)
     return _with_valid_shape(context, view, _initially_valid(description))
@@ -273,6 +274,7 @@ def _make_tile_group(
     fwd_ids: Any = None,
     bwd_ids: Any = None,
 ) -> TileGroup:
+    """Return a ring of Tiles. Take one with `.next()`, `.current()`, `.previous()` or an index."""
     description, listed = expect(type, TileType, "`type`").checked(context), isinstance(mutex_ids, tuple)
     if not listed and (mutex_ids not in (None, "auto") or depth is None):
         raise Refusal(InvalidArgument, "a group needs a list of `mutex_ids`, or else a `depth`")
@@ -296,6 +298,7 @@ def _make_tile_group(
 def _reinterpret(
     context: TypingContext, source: Any, dtype: DType | None = None, shape: Any = None, layout: Any = None
 ) -> Any:
+    """View the bytes of a Tile, or of a group's Tiles, with another dtype, shape or layout."""
     old = source.type if isinstance(source, TileGroup) else as_tile(source).type
     if dtype not in (None, old.dtype) and shape is None:
         raise Refusal(InvalidArgument, "a new dtype needs a `shape` too")
@@ -313,6 +316,7 @@ def _reinterpret(
 
 @form("set_validshape")
 def _set_validshape(context: TypingContext, tile: Any, shape: Any) -> None:
+    """Set the `[rows, columns]` that copies and arithmetic cover, for a Tile or for each Tile of a group."""
     slots = (
         [tile.subscript(context, slot) for slot in range(len(tile.starts))]
         if isinstance(tile, TileGroup)

@@ -168,13 +168,14 @@ def _store(
 
 
 for _suffix, _by_tiles in (("", False), ("_tile", True)):
-    form(f"load{_suffix}")(functools.partial(_load, _by_tiles))
-    form(f"store{_suffix}")(functools.partial(_store, _by_tiles))
+    _where = f"a Tensor at `offsets`, which count {'whole Tiles' if _by_tiles else 'elements'}"
+    form(f"load{_suffix}", doc=f"Fill a Tile's valid region from {_where}.")(functools.partial(_load, _by_tiles))
+    form(f"store{_suffix}", doc=f"Copy a Tile's valid region to {_where}.")(functools.partial(_store, _by_tiles))
 
 
 @form("move")
 def _move(context: TypingContext, dst: Any, src: Any, offset: Any = None) -> None:
-    """The smaller Tile's valid shape is the window, and `offset` places it in the larger."""
+    """Copy one Tile to another. The smaller one's valid shape is the window, and `offset` places it in the larger."""
     into_larger = math.prod(as_tile(dst).type.shape) > math.prod(as_tile(src).type.shape)
     is_same_size = dst.type.shape == src.type.shape
     shape = valid_shape(context, src if into_larger or is_same_size else dst)
@@ -194,6 +195,7 @@ def _move(context: TypingContext, dst: Any, src: Any, offset: Any = None) -> Non
 
 @form("init_output")
 def _init_output(context: TypingContext, tensor: Any, *, offset: Any = 0, size: Any, value: Any = 0) -> None:
+    """Set `size` elements of a Tensor to `value`, from the flat `offset` on."""
     view, bounds = (
         flat(in_global_memory(tensor)),
         (Scalar.of(context.integer(each, "a count")) for each in (offset, size)),
