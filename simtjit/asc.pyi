@@ -847,7 +847,7 @@ def asc_threadfence_block() -> Any:
     """`simt.threadfence_block`."""
 def asc_uni(predicate: Any) -> Any:
     """Return 1 if all active lanes agree on `predicate`, else 0."""
-def asc_vf_call(kernel: Any, threads: Any, /, *args: Any, **kwargs: Any) -> Any:
+def asc_vf_call(kernel: Any, threads: Any, /, *args: Any, **kwargs: Any) -> None:
     """Run one block of `kernel` from the host. `threads` is a `dim3` or an integer."""
 def asinf(x: Any) -> Any:
     """`simt.asin` on float32."""

@@ -78,7 +78,7 @@ def _modules() -> dict[str, ModuleType]:
             "_autoload": lambda: None,  # torch calls it if the real package is installed
         },
     }
-    modules = {
+    modules: dict[str, Any] = {
         "pypto_pro.language": language,
         "pypto_pro._errors": vendor_errors,
         "pypto_pro.runtime.platform": platform,
