@@ -12,6 +12,7 @@ from typing import Any
 
 from simtjit import asc, language, simt, strict_simt
 from simtjit.frontend.python.vocabulary import Macro
+from simtjit.library.pypto import NAMES
 from simtjit.ops import OPS, Intrinsic, Op, Visibility
 from simtjit.ops.convert import cast_modes
 from simtjit.ops.groups import METHODS
@@ -148,7 +149,8 @@ def declaration(name: str, item: Any) -> str:
 
 
 def language_stub() -> Iterator[str]:
-    lines = [declaration(name, getattr(language, name)) for name in dir(language) if name != "annotations"]
+    # Not `dir(language)`, to which `install()` adds the vendor's submodules.
+    lines = [declaration(name, getattr(language, name)) for name in sorted({*language.__all__, *NAMES})]
     yield f"# {NOTICE}\n\nimport enum\nfrom typing import Any, TypeAlias\n"
     yield from sorted(line for line in lines if line.startswith("from "))
     yield "\n_Unchecked: Any\nclass _Checker:\n    MYPY: bool\nclass _System:"
