@@ -9,6 +9,8 @@ from simtjit.language import TilingKeyField
 
 THREADS = 512
 MOST_ELEMENTS = 1 << 40  # SIMT functions need a constant shape; the tiling's sizes guard each access
+HEAD_SIZE: int  # the tiling key supplies these two; they are declared for type checkers
+HEADS_FIRST: int
 
 
 class Variant:
