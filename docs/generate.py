@@ -149,15 +149,16 @@ def declaration(name: str, item: Any) -> str:
 
 
 def language_stub() -> Iterator[str]:
-    # Not `dir(language)`, to which `install()` adds the vendor's submodules.
-    lines = [declaration(name, getattr(language, name)) for name in sorted({*language.__all__, *NAMES})]
+    # `install()` adds submodules to `dir(language)`, and pytest's rewriting adds names such as `@pytest_ar`.
+    exported = sorted(filter(str.isidentifier, language.__all__))
+    lines = [declaration(name, getattr(language, name)) for name in sorted({*exported, *NAMES})]
     yield f"# {NOTICE}\n\nimport enum\nfrom typing import Any, TypeAlias\n"
     yield from sorted(line for line in lines if line.startswith("from "))
     yield "\n_Unchecked: Any\nclass _Checker:\n    MYPY: bool\nclass _System:"
     for name, item in public_names(language.system).items():
         yield textwrap.indent(f"@staticmethod\n{definition(name, item)}", "    ")
     yield from (line for line in lines if not line.startswith("from "))
-    yield f"\n__all__ = {sorted(language.__all__)}"
+    yield f"\n__all__ = {exported}"
 
 
 def generated_files() -> dict[Path, str]:
