@@ -89,6 +89,8 @@ def _element_dtype(name: str, given: np.dtype[Any]) -> DType:
         if given.kind == "f"
         else "use bool, an integer, or a float of 32 bits or less"
     )
+    if given.names:
+        advice = f"pass each field as an array, such as `{name}[{given.names[0]!r}]`; a named tuple can hold them"
     raise Refusal(InvalidType, f"`{name}` is {given}, and the chip has no {given}", advice)
 
 

@@ -80,7 +80,7 @@ class Text:
             for number, each in enumerate(item):
                 self.pieces.append(", " * bool(number) + (f"{names[number]}=" if is_named else ""))
                 self.add(each)
-            self.pieces.append("]" if isinstance(item, Listed) else ")")
+            self.pieces.append("]" if isinstance(item, Listed) else ",)" if len(item) == 1 and not is_named else ")")
         elif isinstance(item, View) or not is_constant(item):
             raise Refusal(InvalidType, f"cannot print {describe(item)}", "print single elements")
         else:

@@ -169,18 +169,21 @@ def reshaped(context: TypingContext, view: ArrayView, wanted: Sequence[Any], cal
     sizes, (offset, old_shape, _) = _Sizes(context), _layout(view)
     _require_dense(sizes, view, call, slice(None))
     total, shape = sizes.product(old_shape), [sizes.of(each, "a size") for each in wanted]
-    if shape.count(-1) > 1:
-        raise Refusal(InvalidShape, "only one size of a shape can be -1")
-    given: Any = 1
-    for size in sorted((each for each in shape if each != -1), key=lambda each: isinstance(each, int)):
+    given, unknowns = 1, [sizes.compare("eq", size, -1) for size in shape]
+    known = [sizes.either(is_unknown, 1, size) for is_unknown, size in zip(unknowns, shape, strict=True)]
+    sizes.require(
+        sizes.compare("le", functools.reduce(sizes.add, unknowns, 0), 1), "only one size of a shape can be -1"
+    )
+    for size in sorted(known, key=lambda each: isinstance(each, int)):
         # A product that wrapped could equal the total.
         limit = sizes.apply("floor_divide", MAX_EXTENT, sizes.apply("max", size, 1))
         fits = sizes.apply("and", sizes.compare("ge", size, 0), sizes.compare("le", given, limit))
         sizes.require(fits, f"{view.describe()} cannot take a shape with the size {{0}}", "", size)
         given = sizes.times(given, size)
-    if -1 in shape:
+    if any(each is not False for each in unknowns):
         rest = total if given == 1 else sizes.apply("floor_divide", total, sizes.apply("max", given, 1))
-        shape[shape.index(-1)], given = rest, sizes.times(given, rest)
+        shape = [sizes.either(is_unknown, rest, size) for is_unknown, size in zip(unknowns, known, strict=True)]
+        given = sizes.product(shape)
     if given != total:
         problem = f"{view.describe()} has {{0}} elements, and this shape has {{1}}"
         sizes.require(sizes.compare("eq", total, given), problem, "", total, given)

@@ -50,7 +50,7 @@ def test_bounds_of_any_integer_dtype():
 
     o[:] = x.reshape(6, 8)[2, i % 8], x.reshape((-1, 2, 3))[i % 8, 1, 2], m.ravel()[i], m[2:4].reshape(4, -1).shape[1]
 
-    o[0] = x[i : i + 6].reshape(1 + i % 3, -1)[0, 1] + m[i % 6].reshape(2, 4)[1, 1]
+    o[0] = x[i : i + 6].reshape(1 + i % 3, -1)[0, 1] + m[i % 6].reshape(i % 2 * 3 - 1, 4)[1, 1]
 
     o[:] = x.view(np.int32)[2 * i + 1], m.view(np.uint8)[1, i], x[i:].view(np.int16)[4], y.view(np.uint64)[i] >> 60
 
@@ -110,6 +110,8 @@ def test_a_view_is_numpys(body):
 
     v = x.reshape(i - 2, i - 24)  # cannot take a shape
 
+    v = x.reshape(-1, i - 1)  # only one size
+
     v = m[:, :4].ravel()  # needs contiguous data
 
     v = x.view(np.int8)[i + 1 : i + 9].view(np.int32)  # not aligned
@@ -134,6 +136,8 @@ def test_a_view_is_checked(body):
     o[:] = x[:4]  # write the loop
 
     out[i] = 1  # `:` to fill that axis
+
+    v = x[1:].copy()  # `simt.local_array`
 
     v = x[1:] + 1  # index it
 

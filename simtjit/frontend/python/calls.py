@@ -106,8 +106,6 @@ class Calls(LibraryCalls):
         is_own = self.frame.is_library and isinstance(callee, FunctionType) and callee.__module__.startswith("simtjit.")
         if is_users_function(callee) or is_own:
             return self.call_plain(callee, args, kwargs)
-        if context.dialect.has_python_values and (found := self.call_library(callee, args, kwargs)) is not MISSING:
-            return found
         if (
             self.context.dialect.has_numpy_dtypes
             and callee not in (int, float, bool)
@@ -116,6 +114,8 @@ class Calls(LibraryCalls):
             if len(args) != 1 or kwargs:
                 raise Refusal(InvalidArgument, f"a conversion to {dtype} takes one value")
             return OPS["cast"].call(self.context, args[0], dtype)
+        if context.dialect.has_python_values and (found := self.call_library(callee, args, kwargs)) is not MISSING:
+            return found
         # A call that is made only for its effect, such as logging, is not made again before each launch.
         watch, context.watch = context.watch, (lambda call: call()) if is_discarded else context.watch
         try:

@@ -33,6 +33,11 @@ _LIST_METHODS = ("append", "extend", "insert", "pop", "reverse", "clear", "sort"
 _ARRAY_METHODS = ("reshape", "ravel", "view", "fill")
 _REDUCTIONS = ("sum", "prod", "mean", "var", "std", "min", "max", "argmin", "argmax", "any", "all", "dot")
 _ARRAY_ATTRIBUTES = ("shape", "size", "ndim", "dtype", "T", "flat", "itemsize", "nbytes", "strides")
+_COPIES = {
+    **dict.fromkeys(["copy", "clone", "tolist"], "read the items into a list, or into a `simt.local_array`"),
+    **dict.fromkeys(["astype", "to"], "convert each element, as in `a[i].astype(np.float32)`"),
+    "flatten": "use `ravel`, which is a view",
+}
 _NUMBER_METHODS = ("astype", "view", "item")
 
 
@@ -112,6 +117,8 @@ class Members(Records):
         size *= view.vector.places if view.vector else 1
         if name == "nbytes":
             return functools.reduce(times, map(indexing.size_item, view.shape), size)
+        if name in _COPIES:
+            raise Refusal(NotSupported, f"`{name}` would allocate an array, which a kernel cannot", _COPIES[name])
         return size if name == "itemsize" else MISSING
 
     def _reshape(self, view: ArrayView, /, *shape: Any) -> ArrayView:

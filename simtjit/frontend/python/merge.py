@@ -6,6 +6,7 @@ A *layout* has the structure of a value, with a `Slot` wherever the paths may br
 from __future__ import annotations
 
 import collections
+import enum
 import functools
 from collections.abc import Callable
 from dataclasses import replace
@@ -112,6 +113,10 @@ def unify(first: Any, second: Any, dialect: Dialect) -> Any:
         )
     if is_sequence(first) and is_sequence(second):
         return Unusable(reason, "keep its length constant, or use `simt.local_array` and a count", changes_length=True)
+    if isinstance(first, enum.Enum) and isinstance(second, enum.Enum):
+        return Unusable(
+            f"is {first} on one path and {second} on another", "use an `enum.IntEnum`, whose members are numbers"
+        )
     advice = "paths can differ in numbers, and in arrays of one dtype and rank; or do the work inside each branch"
     return Unusable(reason, advice, needs_objects=is_users_record(first) or is_users_record(second))
 

@@ -37,7 +37,8 @@ _SAME_IN_NUMPY = """
 """
 _PRELUDE_IN_NUMPY = """
     minimum maximum clip where sign signbit positive square reciprocal invert logical_and logical_or logical_xor fmod
-    around degrees radians heaviside logaddexp logaddexp2 modf frexp nan_to_num gcd lcm nanmin nanmax amin amax
+    around degrees radians heaviside logaddexp logaddexp2 modf frexp nan_to_num gcd lcm
+    amin amax nanmin nanmax nansum nanprod nanmean count_nonzero
 """
 METHODS = {
     **{name: getattr(prelude, name) for name in ("prod", "mean", "var", "std", "argmin", "argmax", "dot")},

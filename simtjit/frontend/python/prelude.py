@@ -254,6 +254,25 @@ def nanmax(a: Any) -> Any:
     return max(elements(a))
 
 
+def nansum(a: Any) -> Any:
+    return sum(widened(v) for v in elements(a) if v == v)
+
+
+def nanprod(a: Any) -> Any:
+    result = 1
+    for v in elements(a):
+        result *= v if v == v else 1
+    return result
+
+
+def nanmean(a: Any) -> Any:
+    return sum(np.float32(v) for v in elements(a) if v == v) / float(sum(v == v for v in elements(a)))
+
+
+def count_nonzero(a: Any) -> Any:
+    return sum(v != 0 for v in elements(a))
+
+
 def any_of(a: Any) -> Any:
     return any(elements(a))
 

@@ -122,10 +122,11 @@ class Statements(Calls):
             and (item is None or is_scalar(item))
         ):
             annotation = self.evaluate(node.annotation)
-            if named_dtype(annotation) is None:
+            if named_dtype(annotation) is not None:
+                self.frame.declared[node.target.id] = self.context.dtype(annotation)
+            elif annotation is not Any and not (item is None and node.value):
                 problem = f"{describe(annotation)} is not a dtype that a kernel can use"
                 raise Refusal(InvalidType, problem, "annotate with one like `np.int32`")
-            self.frame.declared[node.target.id] = self.context.dtype(annotation)
         if node.value is not None:
             self.assign(node.target, item)
 

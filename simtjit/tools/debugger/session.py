@@ -8,6 +8,7 @@ import linecache
 import math
 import os
 import sys
+import textwrap
 from collections.abc import Iterable
 from typing import Any
 
@@ -16,11 +17,22 @@ import numpy as np
 from simtjit.ir.nodes import Apply, Space, Value
 from simtjit.ops.observation import Breakpoint, StatementMark
 from simtjit.reference.interpreter import WarpRun
-from simtjit.semantics.values import Scalar
-from simtjit.semantics.views import View
+from simtjit.semantics.values import Deferred, Listed, Record, Scalar, describe
+from simtjit.semantics.views import ArrayView, View
 from simtjit.support.dtypes import WARP_SIZE
 from simtjit.support.errors import Position
 from simtjit.support.settings import OptionError
+
+
+class _Fields:
+    """A record, as the debugger's expressions see it."""
+
+    def __init__(self, kind: str, fields: dict[str, Any]) -> None:
+        vars(self).update(fields)
+        self.__kind, self.__fields = kind, fields
+
+    def __repr__(self) -> str:
+        return _listed(f"{self.__kind}(", [f"{name}={_shown(item)}" for name, item in self.__fields.items()], ")")
 
 
 class Debugger(cmd.Cmd):
@@ -85,9 +97,11 @@ class Debugger(cmd.Cmd):
             return lanes[0] if warp is warp.block.warps[0] else np.ma.masked_array(lanes.copy(), ~warp.active)
         if isinstance(item, View):
             return self._array(item)
+        if isinstance(item, Record):
+            return _Fields(item.kind.__name__, dict(zip(item.names, map(self._seen, item), strict=True)))
         if isinstance(item, tuple):
-            return getattr(type(item), "_make", tuple)(map(self._seen, item))
-        return item
+            return getattr(type(item), "_make", list if isinstance(item, Listed) else tuple)(map(self._seen, item))
+        return f"<{describe(item)}>" if isinstance(item, Deferred) else item
 
     def _array(self, view: View) -> Any:
         """Return the memory itself. A view that differs by lane, such as a local array, gives a list of 32."""
@@ -96,20 +110,21 @@ class Debugger(cmd.Cmd):
         def lanes(size: Value | int | None) -> Any:
             return self._read(size) if isinstance(size, Value) else np.full(WARP_SIZE, size or 0)
 
-        elements, starts = warp.locate(view.memory, lanes(view.offset))
-        arrays = []
+        memories, which = (
+            (view.memories, lanes(view.which)) if isinstance(view, ArrayView) else ([view.memory], lanes(0))
+        )
+        located = [warp.locate(memory, lanes(view.offset)) for memory in memories]
+        by_lane, layouts = list[Any]([None] * WARP_SIZE), set()
         for lane in np.flatnonzero(warp.active):
+            (elements, starts), is_local = located[which[lane]], memories[which[lane]].space is Space.LOCAL
             shape, strides = ([int(lanes(each)[lane]) for each in sizes] for sizes in (view.shape, view.strides))
+            layouts.add((which[lane], starts[lane], *shape, *strides))
             try:
-                steps = [stride * elements.itemsize for stride in strides]
-                arrays.append(
-                    np.ndarray(shape, elements.dtype, elements.view(np.uint8), starts[lane] * elements.itemsize, steps)
-                )
+                steps, start = [stride * elements.itemsize for stride in strides], starts[lane] * elements.itemsize
+                by_lane[lane] = np.ndarray(shape, elements.dtype, elements.view(np.uint8), start * all(shape), steps)
             except (TypeError, ValueError):  # a view may claim more than its memory has
-                arrays.append(elements[starts[lane] :])
-        is_one = view.memory.space is not Space.LOCAL and len(set(starts[warp.active])) == 1
-        by_lane = dict(zip(np.flatnonzero(warp.active), arrays, strict=True))
-        return arrays[0] if is_one else [by_lane.get(lane) for lane in np.arange(WARP_SIZE)]
+                by_lane[lane] = elements[starts[lane] :]
+        return by_lane[lane] if len(layouts) == 1 and not is_local else by_lane
 
     def _say(self, text: str) -> None:
         print(text, flush=True)
@@ -216,9 +231,20 @@ def _ranges(active: Any) -> str:
     return ", ".join(str(first) if end == first + 1 else f"{first}-{end - 1}" for first, end in edges)
 
 
+def _listed(opening: str, texts: list[str], closing: str) -> str:
+    if not any("\n" in each for each in texts):
+        return f"{opening}{', '.join(texts)}{closing}"
+    return "\n".join([opening, *(textwrap.indent(each, "  ") for each in texts), closing])
+
+
 def _shown(item: Any) -> str:
+    if hasattr(item, "_fields"):
+        return repr(_Fields(type(item).__name__, item._asdict()))
+    if isinstance(item, (tuple, list)):
+        opening, closing = "()" if isinstance(item, tuple) else "[]"
+        return _listed(opening, [*map(_shown, item)], closing)
     if not isinstance(item, np.ma.MaskedArray) or item.shape != (WARP_SIZE,):
-        return f"({', '.join(map(_shown, item))})" if isinstance(item, tuple) else str(item)
+        return str(item)
     cells = [
         "--" if is_masked else str(lane) for lane, is_masked in zip(item.data, np.ma.getmaskarray(item), strict=True)
     ]

@@ -78,7 +78,8 @@ class _Tracker(Events):
         result = super().apply(node, operands)
         if not _is_origin(node):
             return result, None
-        tags = self.local_tags.setdefault(memory, Memory(f"{memory.name}.tags", Space.LOCAL, INT64, memory.count))
+        root = memory.root  # its elements have the same size
+        tags = self.local_tags.setdefault(root, Memory(f"{root.name}.tags", Space.LOCAL, INT64, root.count))
         if access.writes:
             builder.effect("store", operands[0], tag, memory=tags)
             return None, None
