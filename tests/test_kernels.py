@@ -16,6 +16,8 @@ SMALL_SIZES = {
     "moe_dispatch": 20,
     "kv_scatter": 5,
     "transpose": 64,
+    "paged_attention": 2,
+    "top_k_sampler": 2,
 }
 
 

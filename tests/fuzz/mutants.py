@@ -25,12 +25,16 @@ EXPRESSIONS = """
     np.uint8(_); np.float64(_); np.dtype(_); np; simt; pl; simt.lane_id; simt.shared_array(_, _)
     simt.local_array(_, np.int8); simt.cast(_, _); simt.warp_shfl(_, _); simt.atomic_add(_, _); simt.thread_idx()
     simt.this_grid(); pl.range(_); asc.make_float2(_, _); asc.make_half2(_, _); asc.threadIdx
+    _[_:_]; _[::_]; _[_, None]; _[..., _:]; _.T; _.flat; _.reshape(_, _); _.ravel(); _.view(_); _.view(np.int8); _.sum()
+    _.astype(_); [_] * _; list(_); sorted(_); map(_, _); max(_, key=_); any(_ for w in _); sum(w for w in _ if _)
+    _.pop(); _.bit_count(); [simt.local_array(_, np.int8) for w in _]; min(_, default=_); np.where(_, _, _)
+    (lambda w: _)(_); np.clip(_, _, _); np.sqrt(_); np.sum(_); np.round(_, _); type(_); simt.dynamic_shared_array(_)
 """
 STATEMENTS = """
     pass; break; continue; return; return _; assert _, _; del w; w = _; w: _ = _; w: _; w += _; w, v = _; *w, = _
     (_)[_] = _; (_).x = _; (_)[_] += _; global g; import os; raise _; yield _; if _: S; while _: S; for w in _: S
     for w, v in _: S; while True: S; for w in range(_): S; for w in (_, _): S; with _: S; def w(): S; class w: S
-    simt.syncthreads(); breakpoint(_)
+    simt.syncthreads(); breakpoint(_); (_).append(_); (_)[:] = _; (_)[_:] += _; w, *v = _; (_).total = _; nonlocal w
 """
 TEMPLATES = [
     [each.strip() for line in text.strip().splitlines() for each in line.split(";")]

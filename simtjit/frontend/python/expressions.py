@@ -316,12 +316,12 @@ class Expressions(TranslatorState):
             return indexing.tuple_item(context, items, known)
         is_table = is_constant(items) and identity_of(items) is None
         if context.tracks_objects and not is_table and not isinstance(items, Axes):
-            self.prefer_a_constant()
+            self.prefer_a_constant(index)
         if all(map(is_scalar, items)):
             return indexing.tuple_item(context, items, index)
         if all(are_alike(items[0], each) for each in items):
             return self._one_of(items, [self._tuple_item(column, index) for column in zip(*items, strict=True)])
-        self.prefer_a_constant()
+        self.prefer_a_constant(index)
         place = indexing.tuple_item(context, tuple(range(len(items))), index)
         chosen = items[-1]
         for number, item in enumerate(items[:-1]):

@@ -16,7 +16,8 @@ from simtjit.frontend.python.constants import in_python
 from simtjit.frontend.python.frames import CallFrame, assigned_names
 from simtjit.frontend.python.inlining import Arguments, Inlining, bind_arguments
 from simtjit.frontend.python.objects import identities_in
-from simtjit.frontend.python.state import NeedsUnrolling, NotYetTyped
+from simtjit.frontend.python.state import NotYetTyped
+from simtjit.frontend.python.unrolling import NeedsUnrolling
 from simtjit.semantics import indexing, operators
 from simtjit.semantics.steps import Progression, constant_range
 from simtjit.semantics.values import (

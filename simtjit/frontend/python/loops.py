@@ -18,19 +18,18 @@ from simtjit.frontend.python.merge import Join
 from simtjit.frontend.python.objects import holds_a_list
 from simtjit.frontend.python.patterns import Patterns
 from simtjit.frontend.python.reductions import Clause
-from simtjit.frontend.python.state import SPENT, NeedsUnrolling
+from simtjit.frontend.python.state import SPENT
+from simtjit.frontend.python.unrolling import MAX_TRIPS, MAX_TRIPS_FOR_SPEED, NeedsUnrolling
 from simtjit.ir.nodes import Loop, Region, Value
 from simtjit.semantics import operators
 from simtjit.semantics.dialects import Construct
 from simtjit.semantics.steps import Progression, constant_range
-from simtjit.semantics.values import Scalar, Steps
+from simtjit.semantics.values import Scalar, Steps, is_scalar
 from simtjit.support.dtypes import INT64
 from simtjit.support.errors import Position, Refusal
 from simtjit.support.vendor_errors import InvalidVal, NotSupported
 
-MAX_UNROLLED = 1024  # trips
-MAX_UNROLLED_FOR_SPEED = 64
-MAX_UNROLLED_CLAUSE = 32
+MAX_TRIPS_OF_A_CLAUSE = 32  # up to which it is always unrolled
 
 
 @dataclass(frozen=True)
@@ -41,6 +40,7 @@ class Counter:
     progression: Progression
     may_wrap: Value | None
     item_at: Callable[[Scalar], Any]
+    most_trips: range | None
 
 
 class Exits(NamedTuple):
@@ -101,15 +101,15 @@ class Loops(Patterns):
         def rolled() -> None:
             progression = Progression(self.context, steps)
             item_at = indexed.at if indexed else lambda index: index
-            self._loop(node, Counter(node.target, progression, progression.begin_loop(), item_at))
+            self._loop(node, Counter(node.target, progression, progression.begin_loop(), item_at, known))
 
         def unrolled(limit: int, wish: NeedsUnrolling | None) -> None:
             if wish is not None and (known is None or known[limit:]):
                 raise wish
             self._unroll(node, known or (), indexed)
 
-        if isinstance(node, Clause) and known is not None and not known[MAX_UNROLLED_CLAUSE:]:
-            return unrolled(MAX_UNROLLED_CLAUSE, None)
+        if isinstance(node, Clause) and known is not None and not known[MAX_TRIPS_OF_A_CLAUSE:]:
+            return unrolled(MAX_TRIPS_OF_A_CLAUSE, None)
         return self._roll_or_unroll(rolled, unrolled)
 
     visit_Clause = visit_For
@@ -139,9 +139,9 @@ class Loops(Patterns):
 
         while True:
             guess = NeedsUnrolling(position, None)
-            wish = attempt(functools.partial(unrolled, MAX_UNROLLED, guess)) if position in self._unrolled else guess
-            if wish is guess and (wish := attempt(rolled)):
-                limit = MAX_UNROLLED if wish.error else MAX_UNROLLED_FOR_SPEED
+            wish = attempt(functools.partial(unrolled, MAX_TRIPS, guess)) if position in self._unrolled else guess
+            if wish is guess and (wish := attempt(rolled)) and (wish.error or position in wish.loops):
+                limit = MAX_TRIPS if wish.error else MAX_TRIPS_FOR_SPEED
                 wish = attempt(functools.partial(unrolled, limit, wish))
                 self._unrolled.update([] if wish else [position])
             if wish is None:
@@ -230,7 +230,8 @@ class Loops(Patterns):
         if counter is not None:
             loop.values.append(index)
             loop.initial.append(counter.progression.start)
-        frame.bindings |= carriage.at_the_head(loop.values)
+        entry, frame.bindings = frame.bindings, frame.bindings | carriage.at_the_head(loop.values)
+        self._note_heads(counter, loop, entry)
         with builder.inside(loop.body):
             if isinstance(node, ast.While):
                 condition = self.test(node.test)
@@ -253,6 +254,21 @@ class Loops(Patterns):
                 builder.jump(loop, [] if counter is None else [self._advance(counter, index, done)])
                 attempt.latch, attempt.carried = body, frame.bindings
         return attempt
+
+    def _note_heads(self, counter: Counter | None, loop: Loop, entry: Bindings) -> None:
+        bounds: list[Value] = []
+        if counter is not None and counter.most_trips is None:
+            bounds = [counter.progression.start, counter.progression.stop, counter.progression.step]
+        elif counter is not None and counter.most_trips[MAX_TRIPS_FOR_SPEED:]:  # type: ignore[index]
+            return
+        for value in loop.values[: counter is not None]:
+            self.builder.note_head(value, bounds)
+        for name, binding in self.frame.bindings.items():
+            first = entry[name].item if name in entry else None
+            if isinstance(binding.item, Scalar) and binding.item is not first and is_scalar(first):
+                self.builder.note_head(
+                    binding.item.value, [*bounds, *([first.value] if isinstance(first, Scalar) else [])]
+                )
 
     def _advance(self, counter: Counter, index: Value, done: Join) -> Value:
         """A branch of its own ends a counter that would wrap, so that the passes still see a plain sum."""

@@ -15,8 +15,8 @@ from simtjit.frontend.python.loops import Loops
 from simtjit.frontend.python.objects import NeedsObjects
 from simtjit.frontend.python.surprises import warn_of_surprises
 from simtjit.frontend.python.syntax import Definition
+from simtjit.frontend.python.unrolling import TracingBuilder
 from simtjit.frontend.source import SHARED_BYTES, Assignment, Role, SourceLine, Translation
-from simtjit.ir.builder import Builder
 from simtjit.ir.nodes import Block
 from simtjit.semantics.argument_types import ArgumentType, RecordType
 from simtjit.semantics.context import TypingContext
@@ -42,7 +42,7 @@ class PythonSource(SourceFunction):
         self, types: Sequence[ArgumentType], constants: Mapping[str, Any], marks: bool, tracks_objects: bool, core: Core
     ) -> tuple[Translation, TypingContext]:
         root = Block()
-        builder = Builder(root.body, self.position)
+        builder = TracingBuilder(root.body, self.position)
         context = TypingContext(builder, self.dialect, simt=False, core=core, tracks_objects=tracks_objects)
         context.shared_bytes = constants.get(SHARED_BYTES, 0)
         translator = Loops(context, constants, marks)

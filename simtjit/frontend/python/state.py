@@ -17,6 +17,7 @@ from simtjit.frontend.python.frames import CallFrame
 from simtjit.frontend.python.objects import NeedsObjects, Spoilt, change, current, stored
 from simtjit.frontend.python.syntax import Definition, definition_of
 from simtjit.frontend.python.unimplemented import implemented
+from simtjit.frontend.python.unrolling import NeedsUnrolling, TracingBuilder
 from simtjit.ir.nodes import Constant, Space
 from simtjit.semantics.context import TypingContext
 from simtjit.semantics.dialects import Dialect
@@ -50,16 +51,10 @@ class NotYetTyped(Exception):
         self.error = error
 
 
-class NeedsUnrolling(Exception):
-    """Something wants a constant where it has a run-time value. Without an `error`, it can do without."""
-
-    def __init__(self, position: Position, error: CompileError | None) -> None:
-        self.position, self.error = position, error
-
-
 class TranslatorState:
     def __init__(self, context: TypingContext, constants: Mapping[str, Any], marks_statements: bool) -> None:
         self.constants, self.marks_statements = constants, marks_statements
+        assert isinstance(context.builder, TracingBuilder)
         self.context, self.builder = context, context.builder
         self.captures = Captures()
         context.watch = self.captures.result
@@ -116,9 +111,10 @@ class TranslatorState:
         """Refuse, unless unrolling the loops around this helps."""
         raise NeedsUnrolling(self.builder.position, self.error(refusal)) if self.loop_depth else refusal
 
-    def prefer_a_constant(self) -> None:
-        if self.loop_depth and self.builder.position not in self.run_time_reads:
-            raise NeedsUnrolling(self.builder.position, None)
+    def prefer_a_constant(self, item: Any) -> None:
+        position, can_ask = self.builder.position, self.loop_depth and isinstance(item, Scalar)
+        if can_ask and position not in self.run_time_reads and (loops := self.builder.loops_behind(item.value)):
+            raise NeedsUnrolling(position, None, loops)
 
     def refuse_to_read(self, subject: str, unusable: Unusable, category: Any = NameNotFound) -> NoReturn:
         refusal = Refusal(category, f"{subject} {unusable.reason}", unusable.advice)

@@ -15,8 +15,8 @@ FLOATS = np.float32([-np.inf, -7.5, -2.5, -1, -0.25, -0.0, 0, 0.375, 1, 1.5, 2.5
 INTEGERS = np.int64([-1250, -15, -7, -1, 1, 2, 3, 12, 25, 35, 2**40])
 UNARY = """
     sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh arccosh
-    arctanh rint round floor ceil trunc fix isnan isinf isfinite sign signbit positive negative square reciprocal abs fabs
-    degrees radians deg2rad rad2deg logical_not nan_to_num conj
+    arctanh rint round floor ceil trunc fix isnan isinf isfinite sign signbit positive negative square reciprocal abs
+    fabs degrees radians deg2rad rad2deg logical_not nan_to_num conj
 """.split()  # noqa: SIM905
 BINARY = """
     add subtract multiply true_divide power float_power fmod minimum maximum fmin fmax hypot arctan2 copysign heaviside

@@ -270,6 +270,14 @@ def test_each_item_of_a_comprehension_declares_its_own_array():
     assert out.tolist() == [131 - i for i in range(32)]
 
 
+def test_a_loop_that_only_reads_a_list_is_unrolled_if_that_helps():
+    def loops_in(index):
+        body = f"q = [x[j] for j in range(4)]\nfor j in range(4):\n    for k in range(j):\n        x[j] += q[{index}]"
+        return kernel_of("x", body).inspect(np.zeros(4, np.int64)).ir.count("loop ")
+
+    assert (loops_in("k + 1"), loops_in("j"), loops_in("(k + i) % 4")) == (0, 4, 2)
+
+
 def test_only_the_loops_that_index_a_list_are_unrolled():
     body = "acc = [0] * 4\nfor j in range(4):\n    for k in range(50):\n        acc[j] += x[k]\nx[0] = sum(acc)"
     text = kernel_of("x", body).inspect(np.zeros(50, np.int64)).ir
