@@ -176,9 +176,8 @@ class Agreement:
         differ = is_new_each_trip or not all(is_same(first, each) for each in rest)
         if can_be_one and (place in self.made or (differ and any(are_objects))):
             return self._as_one(items, place)
-        for each in present:
-            if isinstance(each, Reference):
-                self._take(each.identity)
+        if isinstance(first, Reference) and not differ:
+            self._take(first.identity)
         if not all(are_alike(first, each) for each in present) or all(map(_is_flat, present)):
             return items
         columns = [

@@ -172,6 +172,13 @@ NAMES = {name: NAMES[name] for name in ("GLOBAL", "bump", "zeros", "insert")}
     rows[0][0] = i
     o[:2] = rows[i % 2]
 
+    if i > 5:
+        pair = [0, 0]
+    for k in range(i % 3):
+        pair = [k, i]
+        pair[0] += 1
+        o[:2] = pair
+
     for k in range(1 + i % 3):
         pair = [k, i]
         pair[0] += 1
