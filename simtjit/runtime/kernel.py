@@ -28,6 +28,7 @@ from simtjit.support.settings import setting, settings_token
 from simtjit.support.vendor_errors import InvalidType, NotSupported, RuntimeFailure
 
 MAX_LAUNCHERS = 64
+MAX_OVERLOADS = 512  # a closure that is made for each launch is a new constant each time
 MAX_BLOCKS_UNDER_WAY = 1 << 20  # each needs memory of its own
 
 
@@ -237,9 +238,11 @@ class Kernel(Decorated):
         found = self._overloads.get((types, choice))
         if found is None or not found.translation.is_unchanged():
             with compile_lock:
-                if self._overloads.get((types, choice)) is found:  # or another thread has just done it
+                if self._overloads.get((types, choice), found) is found:  # or another thread has just done it
                     self._overloads[types, choice] = Overload(self._translate(arguments, choice, False))
-            return self._overloads[types, choice]
+                found = self._overloads[types, choice]
+                if len(self._overloads) > MAX_OVERLOADS:
+                    del self._overloads[next(iter(self._overloads))]
         return found
 
     def _translate(self, arguments: list[Argument], choice: Choice, marks: bool) -> Translation:

@@ -59,9 +59,21 @@ def read(context: TypingContext, view: ArrayView, indices: Sequence[Any]) -> Any
         return replace(
             view, offset=offset, shape=view.shape[taken:], strides=view.strides[taken:], first_axis=first_axis
         )
+    if (known := _known_element(view, indices)) is not None:
+        return known
     if context.skipped is None:
         return load(context, view, locate(context, view, indices))
     return _load_unless_skipped(context, view, context.skipped, *_offset(context, _of_rank(view, indices), indices))
+
+
+def _known_element(view: ArrayView, indices: Sequence[Any]) -> Scalar | None:
+    """An element of a table, at constant indices, is a constant."""
+    if view.memory.space is not Space.TABLE or view.offset is not None or len(indices) != len(view.shape):
+        return None
+    axes: list[Any] = [*zip(indices, view.shape, view.strides, strict=True)]
+    if not all(type(index) is int and 0 <= index < size for index, size, _ in axes):
+        return None
+    return Scalar.of(Constant(view.memory.dtype, view.memory.contents[sum(index * step for index, _, step in axes)]))
 
 
 def member_place(context: TypingContext, view: ArrayView, offset: Value, number: int) -> tuple[ArrayView, Value]:

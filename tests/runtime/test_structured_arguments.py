@@ -165,6 +165,13 @@ def test_a_lambda_in_a_launch_compiles_once(translations):
     assert x[0] == 63
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="Python records no columns")
+def test_lambdas_may_share_a_line():
+    k, x = kernel_of("x, f, g", "x[0] = f(x[0])(2) * g(x[0])"), np.int64([5])
+    k[1](x, lambda a: lambda b: a - b, lambda a: 100 if a else 7)
+    assert x[0] == 300
+
+
 def test_a_constant_object_is_watched_as_a_global_is():
     k, out = kernel_of("out, settings: simtjit.Const", "out[0] = settings.size"), np.zeros(1, np.int64)
     settings = types.SimpleNamespace()

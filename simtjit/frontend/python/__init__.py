@@ -1,5 +1,6 @@
 """Python source to typed IR, for both levels of the language.
 
-The translator is one object in layers: `TranslatorState`, `Expressions`, `Conditions`, `Inlining`, `Iteration`,
-`Reductions`, `Records`, `Members`, `Launches`, `LibraryCalls`, `Calls`, `Statements`, `Patterns`, `Loops`.
+The translator is one object in layers: `TranslatorState`, `Expressions`, `Subscripts`, `Conditions`, `Comparisons`,
+`Inlining`, `Iteration`, `Reductions`, `Records`, `Members`, `Launches`, `LibraryCalls`, `Calls`, `Assignments`,
+`Statements`, `Patterns`, `Loops`.
 """

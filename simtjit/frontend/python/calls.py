@@ -10,13 +10,13 @@ from typing import Any
 
 from simtjit.frontend.python.captures import MISSING, adopt
 from simtjit.frontend.python.constants import as_python, in_python
-from simtjit.frontend.python.expressions import PendingLaunch
 from simtjit.frontend.python.frames import Closure
 from simtjit.frontend.python.functions import function_of
 from simtjit.frontend.python.inlining import Arguments, bind_arguments
 from simtjit.frontend.python.libraries import LibraryCalls, checked_call, is_prelude
 from simtjit.frontend.python.objects import holds_a_list
 from simtjit.frontend.python.records import Method
+from simtjit.frontend.python.subscripts import PendingLaunch
 from simtjit.frontend.python.unimplemented import implemented
 from simtjit.frontend.python.vocabulary import OLD_LAUNCH, Macro, call_builtin
 from simtjit.frontend.python.wrappers import is_users_function, unwrapped

@@ -1,4 +1,4 @@
-"""Expressions other than calls and conditions."""
+"""Expressions other than subscripts, conditions and calls."""
 
 from __future__ import annotations
 
@@ -6,15 +6,14 @@ import ast
 import enum
 import functools
 import operator
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from simtjit.frontend.python.bindings import Unusable, are_alike
-from simtjit.frontend.python.captures import MISSING, adopt, rebuilt
+from simtjit.frontend.python.bindings import Unusable
+from simtjit.frontend.python.captures import MISSING, adopt
 from simtjit.frontend.python.constants import (
     HostDType,
     as_python,
@@ -23,34 +22,27 @@ from simtjit.frontend.python.constants import (
     has_changed,
     in_python,
     is_settled,
-    key_for,
 )
-from simtjit.frontend.python.functions import SourceFunction, function_of
-from simtjit.frontend.python.objects import identities_in, stand_for
+from simtjit.frontend.python.objects import identities_in, refuse_repeated_arrays
 from simtjit.frontend.python.state import TranslatorState, suggestion
 from simtjit.frontend.python.unimplemented import Unimplemented
 from simtjit.frontend.python.vocabulary import BuiltinVariable
-from simtjit.frontend.source import Decorated
 from simtjit.ir.nodes import Value
-from simtjit.semantics import indexing, operators, slicing
+from simtjit.semantics import indexing, operators
 from simtjit.semantics.dialects import Construct
 from simtjit.semantics.values import (
     Axes,
     Deferred,
     Group,
     Handle,
-    Identity,
     Iterated,
     Keywords,
     Listed,
-    Mixed,
     Record,
     Scalar,
     Steps,
-    class_of,
     constant_integer,
     describe,
-    identity_of,
     is_constant,
     is_literal,
     is_scalar,
@@ -85,14 +77,6 @@ _ONLY_CONSTANTS: dict[type[ast.AST], tuple[str, str]] = {
     **dict.fromkeys([ast.Set, ast.SetComp], ("a set", "use a tuple")),
     ast.JoinedStr: ("an f-string outside `print` and `assert`", "pass it to `print` at once"),
 }
-
-
-@dataclass(frozen=True)
-class PendingLaunch:
-    """`fn[x, y, z]` inside a kernel."""
-
-    function: SourceFunction
-    sizes: tuple[Any, ...]
 
 
 class Expressions(TranslatorState):
@@ -188,9 +172,6 @@ class Expressions(TranslatorState):
     def visit_Set(self, node: ast.Set) -> Any:
         return self.evaluate_in_python(node)
 
-    def visit_Slice(self, node: ast.Slice) -> slice:
-        return slice(*(part and self.evaluate(part) for part in (node.lower, node.upper, node.step)))
-
     def visit_Attribute(self, node: ast.Attribute) -> Any:
         owner = self.evaluate(node.value)
         return self.attribute(self.original(node.value, owner) if is_literal(owner) else owner, node)
@@ -266,101 +247,6 @@ class Expressions(TranslatorState):
             return item.op.call(self.context)
         return item
 
-    def visit_Subscript(self, node: ast.Subscript) -> Any:
-        return self.subscript(self.evaluate(node.value), node)
-
-    def subscript(self, owner: Any, node: ast.Subscript) -> Any:
-        if isinstance(owner, Handle):
-            return owner.subscript(self.context, self.evaluate(node.slice))
-        if isinstance(owner, View) and not is_plain_array(owner):
-            index = self.evaluate(node.slice)
-            return owner.subscript(self.context, index if isinstance(index, tuple) else (index,))
-        if isinstance(owner, ArrayView):
-            return self.index_array(owner, self.indices(node))
-        if isinstance(owner, Decorated):
-            written_out = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-            return PendingLaunch(function_of(owner), tuple(map(self.evaluate, written_out)))
-        index = self.evaluate(node.slice)
-        return self.item_of(self.current(owner), index)
-
-    def item_of(self, owner: Any, index: Any) -> Any:
-        if (found := self.call_special("__getitem__", owner, index)) is not MISSING:
-            return found
-        if is_plain_array(owner):
-            return self.index_array(owner, tuple(index) if is_sequence(index) else (index,))
-        if is_sequence(owner) and not isinstance(index, slice):
-            return self._tuple_item(owner, index)
-        if is_sequence(owner):
-            part = computed(self.context, True, operator.getitem, tuple(range(len(owner))), self.constant_slice(index))
-            return (self.new_list if isinstance(owner, Listed) else tuple)(owner[at] for at in part)
-        if is_scalar(owner) or not is_constant(owner):
-            raise Refusal(InvalidType, f"{describe(owner)} cannot be indexed", "index an array or a tuple")
-        if not is_constant(index):
-            problem = f"{describe(owner)} cannot be indexed by a run-time value"
-            self.need_a_constant(Refusal(InvalidType, problem, "put its values in a tuple or an array"))
-        owner, index = as_python((owner, index), self.context.dialect)
-        return in_python(self.context, operator.getitem, owner, key_for(owner, index))
-
-    def constant_slice(self, part: slice) -> slice:
-        bounds = [constant_integer(each) if isinstance(each, Scalar) else each for each in _bounds(part)]
-        if bounds.count(None) > _bounds(part).count(None):
-            problem = "the bounds of a slice of a tuple or a list must be constants"
-            self.need_a_constant(Refusal(InvalidType, problem, "slice an array, such as a `simt.local_array`"))
-        return slice(*bounds)
-
-    def _tuple_item(self, items: tuple[Any, ...], index: Any) -> Any:
-        context = self.context
-        if is_literal(index) or not context.dialect.has_python_values or not items:
-            return indexing.tuple_item(context, items, index)
-        if context.tracks_objects and (known := constant_integer(index)) is not None:
-            return indexing.tuple_item(context, items, known)
-        is_table = is_constant(items) and identity_of(items) is None
-        if context.tracks_objects and not is_table and not isinstance(items, Axes):
-            self.prefer_a_constant(index)
-        if all(map(is_scalar, items)):
-            return indexing.tuple_item(context, items, index)
-        if all(are_alike(items[0], each) for each in items):
-            return self._one_of(items, [self._tuple_item(column, index) for column in zip(*items, strict=True)])
-        self.prefer_a_constant(index)
-        place = indexing.tuple_item(context, tuple(range(len(items))), index)
-        chosen = items[-1]
-        for number, item in enumerate(items[:-1]):
-            is_it = operators.compare(context, "eq", place, number)
-            chosen = self.choice(is_it, lambda item=item: item, lambda chosen=chosen: chosen)  # type: ignore[misc]
-        if isinstance(chosen, Unusable):
-            if chosen.needs_objects:
-                self.need_objects()
-            problem = "a run-time index needs items of one kind: numbers, or arrays of one dtype and rank"
-            raise Refusal(InvalidType, problem, "use a constant index, or loop over the items")
-        return chosen
-
-    def _one_of(self, options: tuple[Any, ...], items: list[Any]) -> Any:
-        """Return the tuple, list or record that a run-time index picked."""
-        first, sources = options[0], [identity_of(each) for each in options]
-        is_uniform = all(class_of(each) is class_of(first) for each in options)
-        if not any(sources):
-            return rebuilt(first, items) if is_uniform else tuple(items)
-        picked: Any = rebuilt(first, items) if is_uniform else Mixed(items)
-        picked.identity = Identity()
-        stand_for(picked.identity, sources)
-        picked.identity.is_picked = True
-        self.binding(picked)  # from now on, it must see its aliases change
-        return picked
-
-    def indices(self, node: ast.Subscript) -> tuple[Any, ...]:
-        index = self.evaluate(node.slice)
-        indices = tuple(index) if is_sequence(index) else (index,)
-        if not self.context.dialect.has_python_values and any(
-            isinstance(each, slice) or each is ... for each in indices
-        ):
-            raise Refusal(NotSupported, "an array cannot be sliced in strict code", "index single elements")
-        return indices
-
-    def index_array(self, view: ArrayView, indices: tuple[Any, ...]) -> Any:
-        if self.context.dialect.has_python_values and slicing.is_slicing(indices):
-            return slicing.sliced(self.context, view, indices)
-        return indexing.read(self.context, view, indices)
-
     def visit_NamedExpr(self, node: ast.NamedExpr) -> Any:
         self.only_if_relaxed(node)
         if self.frame.owner_of(node.target.id) is not self.frame:
@@ -396,6 +282,7 @@ class Expressions(TranslatorState):
             return operators.binary(self.context, op, left, right)
         if op in ("add", "multiply") and all(is_sequence(each) or isinstance(each, int) for each in (left, right)):
             joined = in_python(self.context, operators.PYTHON[op], left, right)  # a list and a tuple may be joined
+            refuse_repeated_arrays(right, joined)
             return self.new_list(joined) if isinstance(left if isinstance(left, tuple) else right, Listed) else joined
         if not is_constant((left, right)):
             return operators.binary(self.context, op, left, right)
@@ -422,9 +309,6 @@ class Expressions(TranslatorState):
     def test(self, node: ast.expr) -> bool | Scalar:
         raise NotImplementedError
 
-    def choice(self, condition: bool | Scalar, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
-        raise NotImplementedError
-
     def call_plain(self, function: FunctionType, args: list[Any], kwargs: dict[str, Any]) -> Any:
         raise NotImplementedError
 
@@ -441,10 +325,6 @@ class Expressions(TranslatorState):
     def call_special(self, name: str, owner: Any, *args: Any) -> Any:
         """Inline a method such as `__add__`. Return `MISSING` if the user wrote none, or Python can run it."""
         raise NotImplementedError
-
-
-def _bounds(part: slice) -> list[Any]:
-    return [part.start, part.stop, part.step]
 
 
 def are_python_objects(left: Any, right: Any) -> bool:

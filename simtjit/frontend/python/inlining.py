@@ -13,7 +13,7 @@ from typing import Any
 
 from simtjit.frontend.python.bindings import Cell, Unusable, objects_in
 from simtjit.frontend.python.captures import adopt
-from simtjit.frontend.python.conditions import Conditions
+from simtjit.frontend.python.comparisons import Comparisons
 from simtjit.frontend.python.constants import as_python, computed
 from simtjit.frontend.python.frames import CallFrame, Closure, assigned_names, parameters_of, shared_names
 from simtjit.frontend.python.functions import SourceFunction
@@ -36,7 +36,7 @@ from simtjit.support.vendor_errors import (
 Arguments = dict[str, Any]
 
 
-class Inlining(Conditions):
+class Inlining(Comparisons):
     def execute(self, statements: list[ast.stmt]) -> None:
         raise NotImplementedError
 

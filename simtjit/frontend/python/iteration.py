@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import enum
 import functools
 import inspect
@@ -86,7 +87,7 @@ def _bounds_of(item: Any) -> Any:
 def is_counted(item: Any) -> bool:
     """Say whether a loop over it needs a counter at run time."""
     if isinstance(item, Walk):
-        return any(map(is_counted, item.sources))
+        return any(map(is_counted, item.sources)) or {*map(type, item.sources)} == {Steps}
     return is_plain_array(item) or (isinstance(item, Steps) and constant_range(item) is None)
 
 
@@ -212,16 +213,20 @@ class Iteration(Inlining):
         context, clauses = self.context, generator.node.generators
         clause, inner = clauses[len(trips)], clauses[len(trips) + 1 :]
         for trip, item in enumerate(self.iterate(iterable)):
-            outer_trips, context.trips = context.trips, (*context.trips, *trips, trip)
-            try:
-                with self.entered(scope, context.dialect, context.simt):
-                    self.assign(clause.target, item)
-                    passes = all(map(self._passes, clause.ifs))
-                    found = passes and self.evaluate(inner[0].iter if inner else generator.node.elt)
-            finally:
-                context.trips = outer_trips
+            with self._in_trip(*trips, trip), self.entered(scope, context.dialect, context.simt):
+                self.assign(clause.target, item)
+                passes = all(map(self._passes, clause.ifs))
+                found = passes and self.evaluate(inner[0].iter if inner else generator.node.elt)
             if passes:
                 yield from self._generate(generator, scope, found, (*trips, trip)) if inner else [found]
+
+    @contextlib.contextmanager
+    def _in_trip(self, *trips: int) -> Iterator[None]:
+        outer, self.context.trips = self.context.trips, (*self.context.trips, *trips)
+        try:
+            yield
+        finally:
+            self.context.trips = outer
 
     def _passes(self, condition: ast.expr) -> bool:
         passes = self.test(condition)
@@ -251,7 +256,8 @@ class Iteration(Inlining):
     def _combined(self, walk: Walk, place: Any, items: list[Any]) -> Any:
         if walk.kind == "enumerate":
             return (place if walk.option == 0 else operators.binary(self.context, "add", place, walk.option)), *items
-        return self.call(walk.option, items, {}) if walk.kind == "map" else tuple(items)
+        with self._in_trip(place if type(place) is int else 0):
+            return self.usable(self.call(walk.option, items, {})) if walk.kind == "map" else tuple(items)
 
     def indexed(self, item: Any) -> Indexed:
         apply = functools.partial(operators.binary, self.context)

@@ -7,11 +7,11 @@ import math
 from types import FunctionType
 from typing import Any
 
-from simtjit.frontend.python.expressions import PendingLaunch
 from simtjit.frontend.python.frames import CallFrame
 from simtjit.frontend.python.functions import SourceFunction
 from simtjit.frontend.python.inlining import Arguments
 from simtjit.frontend.python.members import Members
+from simtjit.frontend.python.subscripts import PendingLaunch
 from simtjit.frontend.source import Role
 from simtjit.ir.nodes import Threads
 from simtjit.ops.threads import MAX_THREADS

@@ -8,6 +8,7 @@ from typing import Any
 
 from simtjit.frontend.python.captures import MISSING, rebuilt
 from simtjit.frontend.python.iteration import Walk
+from simtjit.frontend.python.objects import refuse_repeated_arrays
 from simtjit.frontend.python.records import Method, Records
 from simtjit.frontend.python.state import run_time_store
 from simtjit.ir.nodes import Space
@@ -39,11 +40,6 @@ _COPIES = {
     "flatten": "use `ravel`, which is a view",
 }
 _NUMBER_METHODS = ("astype", "view", "item")
-
-
-def _is_declared_again(view: Any, items: list[Any]) -> bool:
-    is_declared = is_plain_array(view) and view.memory.space in (Space.SHARED, Space.LOCAL) and view.offset is None
-    return is_declared and any(view == each and view is not each for each in items)
 
 
 class Members(Records):
@@ -101,9 +97,7 @@ class Members(Records):
             self.need_objects()
             raise Refusal(InvalidVal, f"this fails on {describe(owner)}: {type(error).__name__}: {error}") from None
         self.change(owner, rebuilt(owner, items))
-        if args and _is_declared_again(args[-1], items):
-            advice = "make the list with a comprehension, which gives an array for each item"
-            raise Refusal(NotSupported, "in a loop, this declaration gives the same array each time", advice)
+        refuse_repeated_arrays(args, tuple(items))
         return result
 
     def _array_attribute(self, view: ArrayView, name: str) -> Any:

@@ -173,7 +173,7 @@ def loosen(item: Any, stays: Callable[[Value | None], bool]) -> Any:
         )
     if isinstance(item, Deferred):
         is_at_home = is_same(item.held, loosen(item.held, lambda value: value is None or stays(value)))
-        return item if is_at_home else Unusable(f"is {item.description} from another branch or trip", "make it here")
+        return item if is_at_home else Unusable(f"is {describe(item)} from another branch or trip", "make it here")
     view = _view_layout(item)
     # A whole array's numbers are the program's parameters. Constant sizes stay constant.
     if view is not None and (item is view or item.offset is not None or item.extent is not None):

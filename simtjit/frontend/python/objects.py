@@ -28,6 +28,8 @@ from simtjit.semantics.context import TypingContext
 from simtjit.semantics.values import Handle, Identity, Listed, Mutable, Record, Scalar, identity_of
 from simtjit.semantics.views import View
 from simtjit.support.dtypes import DType
+from simtjit.support.errors import Refusal
+from simtjit.support.vendor_errors import NotSupported
 
 _ATOMS = frozenset({Scalar, int, float, bool})
 _LOST = Unusable("holds a list or a record from another branch", "make it before the branch")
@@ -103,6 +105,21 @@ def identities_in(item: Any) -> Iterator[Identity]:
 
 def holds_a_list(item: Any) -> bool:
     return isinstance(item, Listed) or (isinstance(item, tuple) and any(map(holds_a_list, item)))
+
+
+def _declared_arrays(item: Any) -> Iterator[View]:
+    if isinstance(item, tuple):
+        yield from () if _is_flat(item) else (view for each in item for view in _declared_arrays(each))
+    elif isinstance(item, View) and item.offset is None and item.memory.shape:
+        yield item
+
+
+def refuse_repeated_arrays(added: Any, items: tuple[Any, ...]) -> None:
+    """Who collects arrays in a loop wants several, but the trips share one."""
+    for view in _declared_arrays(added):
+        if any(view == each and view is not each for each in _declared_arrays(items)):
+            advice = "make the list with a comprehension, which gives an array for each item"
+            raise Refusal(NotSupported, "in a loop, a declaration gives the same array each time", advice)
 
 
 def stand_for(identity: Identity, sources: Iterable[Identity | None]) -> None:

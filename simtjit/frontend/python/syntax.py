@@ -95,14 +95,29 @@ def definition_of(function: FunctionType) -> Definition:
         nodes, codes, lines = _index(file.text)
         is_trusted = file.is_cell and file.name == code.co_filename
         if key in nodes and (is_trusted or any(_is_same_code(fresh, code) for fresh in codes.get(key, ()))):
-            if len(nodes[key]) > 1:
-                raise Refusal(NotSupported, "several lambdas share this line", "give each its own line, or use `def`")
-            return Definition(nodes[key][0], file, lines, code.co_name, _class_around(function))
+            node = nodes[key][0] if len(nodes[key]) == 1 else _lambda_of(code, nodes[key])
+            return Definition(node, file, lines, code.co_name, _class_around(function))
     if is_nameless or not own:
         advice = "define it in a file or a notebook cell: `exec`, `python -c` and the plain prompt keep no source"
         raise Refusal(NotSupported, f"the source of `{code.co_name}` is not available", advice)
     problem = f"{os.path.basename(code.co_filename)} has changed since `{code.co_name}` was imported"
     raise Refusal(NotSupported, problem, "import the module again, or restart Python")
+
+
+def _lambda_of(code: CodeType, nodes: list[FunctionNode]) -> FunctionNode:
+    """Tell the lambdas of one line apart by their columns, which Python records from 3.11 on."""
+    places: Any = getattr(code, "co_positions", tuple)()
+    spans = [((line, column), (last, end)) for line, last, column, end in places if end]
+
+    def has_them(body: Any) -> bool:
+        return all(
+            (body.lineno, body.col_offset) <= a and b <= (body.end_lineno, body.end_col_offset) for a, b in spans
+        )
+
+    around = [each for each in nodes if spans and isinstance(each, ast.Lambda) and has_them(each.body)]
+    if not around:
+        raise Refusal(NotSupported, "several lambdas share this line", "give each its own line, or use `def`")
+    return max(around, key=lambda each: each.col_offset)
 
 
 def _class_around(function: FunctionType) -> str:

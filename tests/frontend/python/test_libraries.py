@@ -182,6 +182,12 @@ def test_a_global_array_is_a_table():
         k[5](out)
 
 
+def test_an_element_of_a_table_can_be_a_size():
+    body = "out[0] = len(simt.local_array(SIZES[1, 0], np.int8)) + len([0] * SIZES[0, 1])"
+    kernel_of("out", body, SIZES=np.int32([[1, 20], [300, 4]]))[1](out := np.zeros(1, np.int32))
+    assert out[0] == 320
+
+
 @pytest.mark.parametrize(
     "body, message",
     [

@@ -258,6 +258,10 @@ def test_a_list_does_what_pythons_does(body, engine):
     for j in range(2):
         a.append(simt.local_array(2, np.int32))  # the same array each time
 
+    a = ()
+    for j in range(2):
+        a += ((j, simt.local_array(2, np.int32)),)  # the same array each time
+
     t = (1, 2)
     t[0] = 3  # use a list
 """)
@@ -266,9 +270,11 @@ def test_what_registers_cannot_do_is_refused(body):
 
 
 @pytest.mark.usefixtures("engine")
-def test_each_item_of_a_comprehension_declares_its_own_array():
-    body = """
-        tiles = [simt.shared_array(32, np.int32) for _ in range(2)]
+@pytest.mark.parametrize("both", ["[new(32) for _ in range(2)]", "list(map(new, (32, 32)))"])
+def test_each_item_of_a_comprehension_declares_its_own_array(both):
+    body = f"""
+        new = lambda size: simt.shared_array(size, np.int32)
+        tiles = {both}
         tiles[0][i], tiles[1][i] = i, 100
         simt.syncthreads()
         out[i] = tiles[0][31 - i] + tiles[1][i]

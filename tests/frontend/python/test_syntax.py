@@ -63,6 +63,12 @@ NAMES = {name: NAMES[name] for name in ("adder", "counter", "twice", "squares")}
         o[0] += j * a - b
     o[1] = len(range(i, 30, 4))
 
+    o[0] = sum(j * k for j, k in enumerate(range(3000), i))
+
+    for k in range(2):
+        pairs = zip(x[k:], y)
+        o[k] = sum(a * b for a, b in pairs)
+
     for v in (o[j] + 1 for j in range(3)):
         o[v] = v
 
