@@ -83,8 +83,8 @@ class _Writer:
                     f"{part} = {variable}.{name}" for part, name in zip(parts, kind.names or (), strict=True)
                 )
                 values = [getattr(given, name) for name in kind.names or ()]
-                if hasattr(given, "__dict__"):  # a new attribute may hide one of the class
-                    self._refuse_if(f"len({variable}.__dict__) != {len(vars(given))}")
+            if hasattr(given, "__dict__"):  # a new attribute may hide one of the class
+                self._refuse_if(f"len({variable}.__dict__) != {len(vars(given))}")
             for each in zip(parts, values, kind.fields, strict=True):
                 self.take(*each)
         else:

@@ -34,6 +34,9 @@ def relaxed_argument(dialect: Dialect, name: str, given: Any, is_constant: bool)
 def fields_of(given: Any) -> tuple[tuple[str, ...] | None, Sequence[Any]] | None:
     """Return the names and the values of a tuple's or a record's fields."""
     if isinstance(given, tuple):
+        if getattr(given, "__dict__", None):
+            problem = f"this `{type(given).__name__}` has attributes beside its fields, which a kernel would not see"
+            raise Refusal(InvalidType, problem, "make them fields")
         return getattr(given, "_fields", None), given
     if not dataclasses.is_dataclass(given) or isinstance(given, (type, DType)):
         return None
@@ -84,7 +87,8 @@ def key_of(given: Any, depth: int = 0) -> Any:
         return kind, given.start, given.stop, given.step
     if kind in (list, set, frozenset, dict) or isinstance(given, tuple):
         return kind, tuple(key_of(each, depth + 1) for each in (given.items() if kind is dict else given))
-    if kind is FunctionType and not given.__closure__:  # a `lambda` in the launch is a new object each time
+    if kind is FunctionType and given.__name__ == "<lambda>" and not given.__closure__ and not vars(given):
+        # One that is written in the launch is a new object each time.
         return (
             given.__code__,
             id(given.__code__),

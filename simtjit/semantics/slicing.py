@@ -6,7 +6,7 @@ Sizes here are items: a Python integer, or a run-time int64.
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -120,11 +120,19 @@ def _layout(view: ArrayView) -> tuple[Any, list[Any], list[Any]]:
     return offset if known is None else known, [*map(size_item, view.shape)], [*map(size_item, view.strides)]
 
 
+def require_length(context: TypingContext, length: Any, wanted: Any) -> None:
+    sizes = _Sizes(context)
+    sizes.require(sizes.compare("eq", length, wanted), "this has {0} items, where {1} are needed", "", length, wanted)
+
+
 def is_slicing(indices: Sequence[Any]) -> bool:
     return any(isinstance(each, slice) or each is ... or each is None for each in indices)
 
 
-def sliced(context: TypingContext, view: ArrayView, indices: Sequence[Any]) -> ArrayView:
+def sliced(
+    context: TypingContext, view: ArrayView, indices: Sequence[Any], difference: Callable[[Any, Any], int | None]
+) -> ArrayView:
+    """`difference` subtracts two bounds, if that gives a constant."""
     sizes, (offset, old_shape, old_strides) = _Sizes(context), _layout(view)
     missing = len(old_shape) - sum(each is not None and each is not ... for each in indices)
     dots = [place for place, each in enumerate(indices) if each is ...]
@@ -140,6 +148,9 @@ def sliced(context: TypingContext, view: ArrayView, indices: Sequence[Any]) -> A
         axis = next(axes)
         if isinstance(item, slice):
             start, count, step = sizes.slice(item, old_shape[axis])
+            if isinstance(count, Scalar) and type(step) is int and step > 0 and item.stop is not None:
+                width = difference(item.stop, 0 if item.start is None else item.start) or 0
+                context.longest.update({count.value: -(-width // step)} if width > 0 else {})
             shape, strides = [*shape, count], [*strides, sizes.times(step, old_strides[axis])]
         else:
             start = Scalar.of(checked_index(context, view, axis, item))

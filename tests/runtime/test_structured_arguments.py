@@ -172,6 +172,26 @@ def test_lambdas_may_share_a_line():
     assert x[0] == 300
 
 
+def test_attributes_of_an_argument_are_seen_or_refused():
+    def scaled(scale):
+        def f():
+            pass
+
+        f.scale = scale
+        return f
+
+    class Scaled(Span):
+        scale = 1
+
+    k, out, span = kernel_of("out, a", "out[0] = a.scale"), np.zeros(1, np.int64), Scaled(0)
+    for given in (scaled(2), scaled(3), span, span):
+        k[1](out, given)
+        assert out[0] == given.scale
+    span.scale = 10
+    with pytest.raises(simtjit.LaunchError, match="make them fields"):
+        k[1](out, span)
+
+
 def test_a_constant_object_is_watched_as_a_global_is():
     k, out = kernel_of("out, settings: simtjit.Const", "out[0] = settings.size"), np.zeros(1, np.int64)
     settings = types.SimpleNamespace()
@@ -229,6 +249,8 @@ def test_strict_code_takes_none_of_them():
     for given in (None, "a", (1, 2), Span(1), np.float32):
         with pytest.raises(simtjit.LaunchError):
             kernel_of("a", "pass", strict=True)[1](given)
+    with pytest.raises(simtjit.CompileError, match="in strict code"):
+        kernel_of("a: simtjit.Const", "pass", strict=True)[1](1)
 
 
 def test_a_kernel_with_constants_pickles():

@@ -62,6 +62,16 @@ def test_bounds_of_any_integer_dtype():
     o[3:].fill(5)
     out[i : i + 1, :1] = -1
 
+    square = o.reshape(2, 2)
+    square[:] = i, x[i]
+    square[1] += 1, 2
+    square[:, 0] *= 3
+    square[0, :] -= y[i : i + 2]
+
+    o[:] = m[i % 6, ::2]
+    o[:2] = o[:1:-1]
+    o.reshape(2, 1, 2)[1] = [[5, i]]
+
     rest = x
     while len(rest) > i:
         o[0] += rest[0]
@@ -118,6 +128,8 @@ def test_a_view_is_numpys(body):
 
     v = x.view(np.int8)[:6].view(np.int32)  # does not divide
 
+    o[1:] = o[:-1]  # overlaps
+
     o[:] = 1, 2  # has 4 items, where 2 are needed
 """)
 def test_a_view_is_checked(body):
@@ -133,7 +145,11 @@ def test_a_view_is_checked(body):
 
     v = y.reshape(6, 8)  # pass a contiguous array
 
-    o[:] = x[:4]  # write the loop
+    o[:] = (x if i else y)[:4]  # write the loop
+
+    o[:] = [[1, 2], [3, 4]]  # more axes
+
+    out[i] += 1  # `a[:] += v`
 
     out[i] = 1  # `:` to fill that axis
 

@@ -16,7 +16,8 @@ from simtjit.frontend.python.records import is_record_class
 from simtjit.ir.nodes import Value
 from simtjit.semantics import indexing, pairs
 from simtjit.semantics.dialects import Construct
-from simtjit.semantics.slicing import is_slicing
+from simtjit.semantics.filling import fill
+from simtjit.semantics.slicing import is_slicing, require_length
 from simtjit.semantics.values import (
     Element,
     Listed,
@@ -87,6 +88,14 @@ class Assignments(Calls):
     def _in_place(self, node: ast.AugAssign, old: Any) -> Any:
         operand = self.evaluate(node.value)
         old = self.current(old)
+        if is_plain_array(old) and self.context.dialect.has_python_values:
+            if old.first_axis is not None and is_scalar(operand):  # more likely a slip than meant
+                problem = f"this would change every element of {old.describe()}"
+                raise Refusal(InvalidType, problem, "index one element, or write `a[:] += v` for all")
+            fill(self.context, old, operand, functools.partial(self.binary, node.op))
+            return old
+        if isinstance(node.target, ast.Name) and isinstance(old, tuple):
+            self.find(node.target.id)  # the operand may have made it unusable
         if (found := self.call_special(f"__i{SPECIAL[type(node.op)]}__", old, operand)) is not MISSING:
             return found
         if not isinstance(old, Listed) or old.identity is None:
@@ -112,7 +121,7 @@ class Assignments(Calls):
         items = self.current(item)
         if is_counted(item) and star is None and self.context.dialect.has_python_values:
             indexed = self.indexed(item)
-            self.require_length(indexed.length, len(targets))
+            require_length(self.context, indexed.length, len(targets))
             items = tuple(map(indexed.at, range(len(targets))))
         elif not is_scalar(item) and item is not None and self.context.dialect.has_python_values:
             items = self.items_of(items)
@@ -171,6 +180,9 @@ class Assignments(Calls):
                 return self._place_in_an_array(owner, self.indices(target))
             if is_relaxed and isinstance(owner, Listed) and isinstance(owner.source, (list, type(None))):
                 index = self.list_index(self.evaluate(target.slice))
+                if self.is_stray(self.current(owner), index):
+                    stray = functools.partial(self.item_of, self.current(owner), index)
+                    return Place(stray, lambda item: stray())
                 take = self.items_of if isinstance(index, slice) else lambda item: item
                 read = functools.partial(self.item_of, self.current(owner), index)
                 return Place(read, lambda item: self.edit(owner, "__setitem__", index, take(item)))
@@ -197,11 +209,16 @@ class Assignments(Calls):
         )
 
     def _place_in_an_array(self, view: Any, indices: tuple[Any, ...]) -> Place:
-        if self.context.dialect.has_python_values and is_plain_array(view):
-            if is_slicing(indices):
-                part = self.index_array(view, indices)
-                return Place(lambda: part, functools.partial(self.store_all, part))
-            if len(indices) < len(view.shape):
+        is_relaxed = self.context.dialect.has_python_values and is_plain_array(view)
+        if not is_relaxed or not (is_slicing(indices) or len(indices) < len(view.shape)):
+            return self._element_at(view, indexing.locate(self.context, view, indices))
+        part = self.index_array(view, indices)
+
+        def store(item: Any) -> None:
+            if is_scalar(item) and not is_slicing(indices):  # more likely a slip than meant
                 problem = f"{view.describe()} has rank {len(view.shape)}, but is given {len(indices)} indices"
                 raise Refusal(InvalidShape, problem, "write one index for each axis, or `:` to fill that axis")
-        return self._element_at(view, indexing.locate(self.context, view, indices))
+            if item is not part:
+                fill(self.context, part, item)
+
+        return Place(lambda: part, store)

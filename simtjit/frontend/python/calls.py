@@ -203,7 +203,10 @@ class Calls(LibraryCalls):
     def _apply_operation(self, callee: Intrinsic, args: list[Any], kwargs: Arguments) -> Any:
         bound = bind_arguments(callee.__name__, callee.__signature__, args, kwargs)
         bound.apply_defaults()
-        return callee.call(self.context, *bound.args, **bound.kwargs)
+        result = callee.call(self.context, *bound.args, **bound.kwargs)
+        if isinstance(result, ArrayView) and result.memory.shape:
+            self.note_declaration(result.memory)
+        return result
 
     def _operand(self, callee: Intrinsic, parameter: str, node: ast.expr) -> list[Any]:
         if callee.takes_element and parameter == "target":
@@ -233,6 +236,8 @@ class Calls(LibraryCalls):
     def _callee(self, node: ast.expr) -> Any:
         if not isinstance(node, ast.Attribute):
             return self.evaluate(node)
+        if _is_super(node.value) and self.context.dialect.has_python_values:
+            return self.inherited(node.attr)
         owner = self.evaluate(node.value)
         if not isinstance(owner, Group):
             return implemented(self.attribute(owner, node))
@@ -253,6 +258,10 @@ class Calls(LibraryCalls):
             raise Refusal(InvalidType, "`pl.simt.launch` takes a SIMT function, and a tuple of `args`")
         sizes = threads if isinstance(threads, tuple) else (threads,)
         return self.launch(PendingLaunch(function_of(function), sizes), [*kwargs["args"]], {})
+
+
+def _is_super(node: ast.expr) -> bool:
+    return isinstance(node, ast.Call) and getattr(node.func, "id", "") == "super" and not node.args
 
 
 def is_spelled_in_full(callee: ast.expr) -> bool:

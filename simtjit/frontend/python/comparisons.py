@@ -37,7 +37,8 @@ from simtjit.semantics.values import (
     named_dtype,
     refuse_mixed,
 )
-from simtjit.semantics.views import ArrayView, View
+from simtjit.semantics.views import ArrayView, View, is_plain_array
+from simtjit.support.compiling import imported
 from simtjit.support.dtypes import BOOL, INT64, DType
 from simtjit.support.errors import Refusal
 from simtjit.support.vendor_errors import InvalidOperation
@@ -82,9 +83,15 @@ class Comparisons(Conditions):
 
     def _compare_objects(self, relation: ast.cmpop, left: Any, right: Any) -> Any:
         op, negate = _RELATIONS[type(relation)], functools.partial(operators.logical_not, self.context)
-        for call in ((f"__{op}__", left, right), (f"__{_MIRRORED.get(op, op)}__", right, left)):
+        calls = [(f"__{op}__", left, right), (f"__{_MIRRORED.get(op, op)}__", right, left)]
+        is_derived = class_of(right) is not class_of(left) and issubclass(class_of(right), class_of(left))
+        are_sequences = is_sequence(left) and is_sequence(right)  # which inherit every comparison
+        for call in calls[::-1] if is_derived else calls[: 1 if are_sequences else 2]:
             if (found := self.call_special(*call)) is not MISSING:
                 return found
+        if op == "ne" and are_sequences:
+            is_alike = len(left) == len(right) and isinstance(left, Listed) == isinstance(right, Listed)
+            return negate(is_alike and self._compare_items(ast.Eq(), left, right))
         if op == "ne":
             return negate(self.condition(self.compare(ast.Eq(), left, right)))
         left, right = (record_of(each, self.context) if is_users_record(each) else each for each in (left, right))
@@ -112,6 +119,9 @@ class Comparisons(Conditions):
             else:
                 result = self.context.apply("select", BOOL, *map(self.context.truth, (is_equal, result, decided)))
         return result
+
+    def call_own(self, function: Any, *args: Any, **kwargs: Any) -> Any:
+        raise NotImplementedError
 
     def _comparable(self, *pair: Any) -> tuple[Any, ...]:
         if self.context.dialect.has_numpy_dtypes:
@@ -174,6 +184,8 @@ class Comparisons(Conditions):
     def _contains(self, container: Any, item: Any) -> Any:
         if (found := self.call_special("__contains__", container, item)) is not MISSING:
             return self.condition(found)
+        if is_plain_array(container) and is_scalar(item) and self.context.dialect.has_python_values:
+            return self.call_own(imported("simtjit.frontend.python.prelude").contains, container, item)
         if isinstance(container, (Steps, range)):
             steps = Steps(container.start, container.stop, container.step)
             if is_literal(item) and is_constant(steps):  # Python would search for a float one by one

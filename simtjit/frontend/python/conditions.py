@@ -65,6 +65,9 @@ class Conditions(Subscripts):
         rest, passed = list(node.values), []
         while True:
             item = self.evaluate(rest.pop(0))
+            if rest and isinstance(item, tuple) and not is_constant(item):  # its class may define its truth
+                others = functools.partial(self.evaluate, ast.copy_location(ast.BoolOp(node.op, rest), rest[0]))
+                return self.choice(self.condition(item), *(lambda: item, others)[:: 1 if op == "or" else -1])  # noqa: B023
             truth = self._known_truth(item) if rest else None
             if truth is None or truth == (op == "or"):
                 break

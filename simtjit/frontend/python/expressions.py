@@ -23,8 +23,8 @@ from simtjit.frontend.python.constants import (
     in_python,
     is_settled,
 )
-from simtjit.frontend.python.objects import identities_in, refuse_repeated_arrays
-from simtjit.frontend.python.state import TranslatorState, suggestion
+from simtjit.frontend.python.objects import identities_in, is_in_memory
+from simtjit.frontend.python.state import MAX_ITEMS, REDECLARED, TranslatorState, suggestion
 from simtjit.frontend.python.unimplemented import Unimplemented
 from simtjit.frontend.python.vocabulary import BuiltinVariable
 from simtjit.ir.nodes import Value
@@ -100,10 +100,14 @@ class Expressions(TranslatorState):
     def evaluate_all(self, nodes: Sequence[ast.expr]) -> list[Any]:
         items: list[Any] = []
         for node in nodes:
-            if isinstance(node, ast.Starred) and self.context.dialect.has_python_values:
-                items += self.items_of(self.evaluate(node.value))
-            else:
-                items.append(self.evaluate(node))
+            count, is_spread = (
+                len(self.declarations),
+                isinstance(node, ast.Starred) and self.context.dialect.has_python_values,
+            )
+            found = self.items_of(self.evaluate(node.value)) if is_spread else [self.evaluate(node)]  # type: ignore[attr-defined]
+            if len(self.declarations) > count and is_in_memory(tuple(items), self.declarations[count:]):
+                self.usable(REDECLARED)
+            items += found
         return items
 
     def original(self, node: ast.expr, item: Any) -> Any:
@@ -255,7 +259,7 @@ class Expressions(TranslatorState):
         return self.lookup(node.target.id)
 
     def visit_BinOp(self, node: ast.BinOp) -> Any:
-        return self.binary(node.op, self.evaluate(node.left), self.evaluate(node.right))
+        return self.binary(node.op, *self.evaluate_all([node.left, node.right]))
 
     def binary(self, symbol: ast.operator, left: Any, right: Any) -> Any:
         left, name = self.current(left), SPECIAL[type(symbol)]
@@ -282,7 +286,8 @@ class Expressions(TranslatorState):
             return operators.binary(self.context, op, left, right)
         if op in ("add", "multiply") and all(is_sequence(each) or isinstance(each, int) for each in (left, right)):
             joined = in_python(self.context, operators.PYTHON[op], left, right)  # a list and a tuple may be joined
-            refuse_repeated_arrays(right, joined)
+            if len(joined) > MAX_ITEMS and (self.loop_depth or not is_constant(joined)):
+                raise Refusal(NotSupported, f"this has more than {MAX_ITEMS:,} items", "use an array")
             return self.new_list(joined) if isinstance(left if isinstance(left, tuple) else right, Listed) else joined
         if not is_constant((left, right)):
             return operators.binary(self.context, op, left, right)

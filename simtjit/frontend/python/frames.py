@@ -141,6 +141,12 @@ def assigned_names(nodes: Sequence[ast.AST], members: str = "") -> list[str]:
     return list(names)
 
 
+def nonlocal_names(node: ast.AST) -> set[str]:
+    """Return those that a function declares itself."""
+    inner = (each for each in ast.iter_child_nodes(node) if not isinstance(each, FunctionNode))
+    return set(node.names) if isinstance(node, ast.Nonlocal) else set().union(*map(nonlocal_names, inner))
+
+
 @functools.lru_cache(maxsize=256)
 def shared_names(function: FunctionNode) -> tuple[str, ...]:
     """Return the names that a scope inside the function sets from there, by `nonlocal` or by `:=`."""

@@ -78,6 +78,8 @@ class SourceFunction(Source):
                 if hasattr(self.function, "__wrapped__"):
                     advice = "this decorator would run in every thread; put it on the function that launches"
                 raise Refusal(NotSupported, f"a kernel cannot take `{each}`", advice)
+            if self.role is not Role.RELAXED and self.is_constant(each.name):
+                raise Refusal(NotSupported, f"`{each.name}` cannot be a `simtjit.Const` in strict code", "use a global")
             self.declared_type(each.name)
         if self.role is Role.ENTRY:
             self.check_parameters()

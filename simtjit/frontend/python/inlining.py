@@ -15,7 +15,14 @@ from simtjit.frontend.python.bindings import Cell, Unusable, objects_in
 from simtjit.frontend.python.captures import adopt
 from simtjit.frontend.python.comparisons import Comparisons
 from simtjit.frontend.python.constants import as_python, computed
-from simtjit.frontend.python.frames import CallFrame, Closure, assigned_names, parameters_of, shared_names
+from simtjit.frontend.python.frames import (
+    CallFrame,
+    Closure,
+    assigned_names,
+    nonlocal_names,
+    parameters_of,
+    shared_names,
+)
 from simtjit.frontend.python.functions import SourceFunction
 from simtjit.frontend.python.merge import Join
 from simtjit.frontend.python.state import RESULT
@@ -69,7 +76,7 @@ class Inlining(Comparisons):
         signature = parameters_of(node.args, self.current(closure.defaults))
         arguments = _with_defaults(closure.name, signature, args, kwargs, lambda item: item)
         own = {*signature.parameters, *assigned_names(node.body if isinstance(node, ast.FunctionDef) else [node.body])}
-        own -= {name for each in ast.walk(node) if isinstance(each, ast.Nonlocal) for name in each.names} - {*arguments}
+        own -= nonlocal_names(node)
         definition = replace(outer.definition, node=node, name=closure.name)
         frame = CallFrame(outer.function, definition, self.builder.position, outer=outer, own=frozenset(own))
         frame.is_library = outer.is_library

@@ -17,9 +17,10 @@ from simtjit.frontend.python.constants import in_python
 from simtjit.frontend.python.frames import CallFrame, assigned_names
 from simtjit.frontend.python.inlining import Arguments, Inlining, bind_arguments
 from simtjit.frontend.python.objects import identities_in
-from simtjit.frontend.python.state import NotYetTyped
+from simtjit.frontend.python.state import MAX_ITEMS, NotYetTyped
 from simtjit.frontend.python.unrolling import NeedsUnrolling
 from simtjit.semantics import indexing, operators
+from simtjit.semantics.slicing import require_length
 from simtjit.semantics.steps import Progression, constant_range
 from simtjit.semantics.values import (
     Deferred,
@@ -40,7 +41,6 @@ from simtjit.support.errors import Refusal
 from simtjit.support.vendor_errors import InvalidArgument, InvalidShape, InvalidType, InvalidVal, NotSupported
 
 Comprehension = ast.ListComp | ast.GeneratorExp
-MAX_ITEMS = 1 << 16
 _LENGTH_ADVICE = "loop over a constant `range`, or use a `for` statement and a `simt.local_array`"
 
 
@@ -163,7 +163,7 @@ class Iteration(Inlining):
             self.need_objects()  # so that loops which read the items are unrolled
         items = tuple(itertools.islice(self.iterate(item), MAX_ITEMS + 1))
         if len(items) > MAX_ITEMS:
-            raise Refusal(NotSupported, f"{describe(item)} has more than {MAX_ITEMS} items", "use an array")
+            raise Refusal(NotSupported, f"{describe(item)} has more than {MAX_ITEMS:,} items", "use an array")
         return self.current(items)
 
     def iterate(self, item: Any) -> Iterator[Any]:
@@ -196,24 +196,14 @@ class Iteration(Inlining):
         if indexed.most is None:
             problem = f"the length of {describe(item)} is known only at run time, but a constant is needed here"
             self.need_a_constant(Refusal(InvalidShape, problem, _LENGTH_ADVICE))
-        self.require_length(indexed.length, indexed.most)
+        require_length(self.context, indexed.length, indexed.most)
         return map(indexed.at, range(indexed.most))
-
-    def require_length(self, length: Any, wanted: Any) -> None:
-        holds, problem = (
-            operators.compare(self.context, "eq", length, wanted),
-            "this has {0} items, where {1} are needed",
-        )
-        if holds is False:
-            raise Refusal(InvalidShape, problem.format(length, wanted))
-        if holds is not True:
-            self.context.require(holds.value, "assertion", problem, "", *map(self.context.value, (length, wanted)))
 
     def _generate(self, generator: Generator, scope: CallFrame, iterable: Any, trips: tuple[int, ...]) -> Iterator[Any]:
         context, clauses = self.context, generator.node.generators
         clause, inner = clauses[len(trips)], clauses[len(trips) + 1 :]
         for trip, item in enumerate(self.iterate(iterable)):
-            with self._in_trip(*trips, trip), self.entered(scope, context.dialect, context.simt):
+            with self.in_trip(*trips, trip), self.entered(scope, context.dialect, context.simt):
                 self.assign(clause.target, item)
                 passes = all(map(self._passes, clause.ifs))
                 found = passes and self.evaluate(inner[0].iter if inner else generator.node.elt)
@@ -221,7 +211,7 @@ class Iteration(Inlining):
                 yield from self._generate(generator, scope, found, (*trips, trip)) if inner else [found]
 
     @contextlib.contextmanager
-    def _in_trip(self, *trips: int) -> Iterator[None]:
+    def in_trip(self, *trips: int) -> Iterator[None]:
         outer, self.context.trips = self.context.trips, (*self.context.trips, *trips)
         try:
             yield
@@ -232,7 +222,7 @@ class Iteration(Inlining):
         passes = self.test(condition)
         if isinstance(passes, Scalar):
             problem = "this filter is known only at run time, so the length would be too"
-            advice = "write `v if condition else 0`; only `sum`, `min`, `max`, `any` and `all` take such a generator"
+            advice = "write `v if condition else 0`; or pass a generator straight to `sum`, `min`, `any` or the like"
             self.need_a_constant(Refusal(InvalidShape, problem, advice))
         return passes
 
@@ -256,14 +246,18 @@ class Iteration(Inlining):
     def _combined(self, walk: Walk, place: Any, items: list[Any]) -> Any:
         if walk.kind == "enumerate":
             return (place if walk.option == 0 else operators.binary(self.context, "add", place, walk.option)), *items
-        with self._in_trip(place if type(place) is int else 0):
+        with self.in_trip(place if type(place) is int else 0):
             return self.usable(self.call(walk.option, items, {})) if walk.kind == "map" else tuple(items)
+
+    def most(self, length: Any) -> int | None:
+        known = constant_integer(length)
+        return self.context.longest.get(length.value) if known is None else known
 
     def indexed(self, item: Any) -> Indexed:
         apply = functools.partial(operators.binary, self.context)
         if is_plain_array(item) and item.shape:
             length = indexing.size_item(item.shape[0])
-            return Indexed(length, lambda at: self.index_array(item, (at,)), constant_integer(length))
+            return Indexed(length, lambda at: self.index_array(item, (at,)), self.most(length))
         if is_sequence(item):
             return Indexed(len(item), lambda at: self.item_of(self.current(item), at), len(item))
         if isinstance(item, Steps):
@@ -277,16 +271,11 @@ class Iteration(Inlining):
             return Indexed(
                 count, lambda at: apply("add", start, at if step == 1 else apply("multiply", at, step)), length
             )
+        if isinstance(item, Generator):
+            problem = "a generator cannot be combined with an array or a run-time range"
+            raise Refusal(NotSupported, problem, "make a list of it first")
         if not isinstance(item, Walk):
-            raise (
-                _not_iterable(item)
-                if not isinstance(item, Generator)
-                else Refusal(
-                    NotSupported,
-                    "a generator cannot be combined with an array or a run-time range",
-                    "make a list of it first",
-                )
-            )
+            raise _not_iterable(item)
         if item.kind == "flat":
             return self._flat(item.sources[0])
         first, *rest = parts = list(map(self.indexed, item.sources))
@@ -294,7 +283,7 @@ class Iteration(Inlining):
             last = apply("subtract", first.length, 1)
             return first._replace(at=lambda at: first.at(apply("subtract", last, at)))
         for part in rest if item.kind == "zip" and item.option else ():
-            self.require_length(part.length, first.length)
+            require_length(self.context, part.length, first.length)
         length = functools.reduce(functools.partial(apply, "min"), (each.length for each in parts))
         most = min((each.most for each in parts if each.most is not None), default=None)
         return Indexed(length, lambda at: self._combined(item, at, [each.at(at) for each in parts]), most)

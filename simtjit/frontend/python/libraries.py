@@ -8,7 +8,8 @@ import dataclasses
 import enum
 import functools
 import inspect
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
@@ -46,6 +47,7 @@ from simtjit.support.vendor_errors import InvalidArgument, InvalidType
 
 Rule = Callable[..., Any]
 _SPECIAL: dict[Any, str] = {len: "__len__", abs: "__abs__", bool: "__bool__", int: "__int__", float: "__float__"}
+_ARRANGEMENTS = (np.ndindex, *(getattr(itertools, name) for name in ("product", "chain", "pairwise", "combinations")))
 
 
 def checked_call(name: str, call: Callable[..., Any], args: list[Any], kwargs: Arguments) -> Any:
@@ -70,6 +72,12 @@ def _is_eager(function: Any, given: tuple[Any, ...]) -> bool:
     return is_constant(given) or (
         is_sequence(given[0]) and all(is_constant(each) or is_sequence(each) for each in given)
     )
+
+
+def _leaves(item: Any) -> Iterator[Any]:
+    if not is_sequence(item) and not is_scalar(item):
+        raise Refusal(InvalidType, f"expected an array or a list of numbers, not {describe(item)}", "write a loop")
+    yield from (leaf for each in item for leaf in _leaves(each)) if is_sequence(item) else [item]
 
 
 class LibraryCalls(Launches):
@@ -105,7 +113,10 @@ class LibraryCalls(Launches):
             return rules.get(callee.__name__)
         if callee is copy.copy and args and (isinstance(args[0], (Listed, Record)) or is_users_record(args[0])):
             return self._copy
+        if _is_among(callee, *_ARRANGEMENTS):
+            return functools.partial(self._arranged, callee)
         always: dict[Any, Rule] = {
+            next: self._next,
             dataclasses.replace: self.replaced,
             functools.reduce: self._reduce,
             functools.partial: self._partial,
@@ -162,7 +173,21 @@ class LibraryCalls(Launches):
         items = (*start, *self.items_of(iterable))
         if not items:
             raise Refusal(InvalidArgument, "`reduce` has no items", "give it a first value")
-        return functools.reduce(lambda *pair: self.usable(self.call(function, [*pair], {})), items)
+        total, *rest = items
+        for place, item in enumerate(rest):
+            with self.in_trip(place):
+                total = self.usable(self.call(function, [total, item], {}))
+        return total
+
+    def _arranged(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """These only move items about."""
+        given = (each if type(each) is int or function is np.ndindex else self.items_of(each) for each in args)
+        return computed(self.context, True, function, *given, **kwargs)
+
+    def _next(self, iterator: Any, /, *default: Any) -> Any:
+        if not isinstance(iterator, OneShot) or len(default) > 1:
+            raise Refusal(InvalidArgument, "`next` takes an iterator, and may take a default")
+        return self.first_of(iterator, *default)
 
     def _partial(self, function: Any, /, *args: Any, **kwargs: Any) -> Method:
         def call(held: Any, /, *more: Any, **keywords: Any) -> Any:
@@ -184,13 +209,28 @@ class LibraryCalls(Launches):
             self.call_plain(function, [*map(converted, bound.args, signature.args)], {}), signature.return_type
         )
 
+    def _of_an_array(self, name: str, rule: Any, args: list[Any], kwargs: Arguments) -> Any:
+        """A nested list stands for an array, as it does to NumPy."""
+        arrays: list[Any] = [each if is_plain_array(each) else tuple(_leaves(each)) for each in args]
+        if kwargs or len(args) != 1 + (name == "dot"):
+            raise Refusal(InvalidArgument, f"in a kernel, `{name}` takes a whole array, and no axis", "slice it first")
+        if name == "dot" and any(len(a) != len(b) for a, b in zip(args, arrays, strict=True) if is_sequence(a)):
+            raise Refusal(InvalidType, "in a kernel, `dot` takes two vectors", "write the loops")
+        return self.call_own(rule, *arrays)
+
     def _by_rule(self, callee: Any, rule: Any, args: list[Any], kwargs: Arguments) -> Any:
         name = callee.__name__
-        if isinstance(callee, np.ufunc) and (kwargs or len(args) != callee.nin or not all(map(is_scalar, args))):
-            problem = f"in a kernel, `{name}` takes {callee.nin} numbers, and nothing else"
-            raise Refusal(InvalidArgument, problem, "call it on each element, in a loop or a comprehension")
+        numerics = imported("simtjit.frontend.python.numerics")
+        if rule in numerics.OF_ARRAYS:
+            return self._of_an_array(name, rule, args, kwargs)
+        is_misused = isinstance(callee, np.ufunc) and (kwargs or len(args) != callee.nin)
+        are_numbers = all(is_scalar(each) or each is None for each in (*args, *kwargs.values()))
+        if is_misused or not (
+            are_numbers or rule in numerics.OF_SEQUENCES or getattr(callee, "__module__", "") == "_operator"
+        ):
+            advice = "call it on each element, in a loop or a comprehension"
+            raise Refusal(InvalidArgument, f"in a kernel, `{name}` takes only numbers, and makes no array", advice)
         if is_prelude(rule):
-            bind_arguments(name, inspect.signature(rule), args, kwargs)
             return self.call_own(rule, *args, **kwargs)
         if not isinstance(rule, type):
             return checked_call(name, functools.partial(rule, self.context), args, kwargs)
@@ -198,11 +238,7 @@ class LibraryCalls(Launches):
             return checked_call(name, lambda a, /: operators.logical_not(self.context, self.condition(a)), args, kwargs)
         if rule is ast.Subscript:
             return checked_call(name, self.item_of, args, kwargs)
-        apply = (
-            self.binary
-            if issubclass(rule, ast.operator)
-            else self.unary
-            if issubclass(rule, ast.unaryop)
-            else self.compare
-        )
+        if issubclass(rule, ast.cmpop):
+            return checked_call(name, functools.partial(self.compare, rule()), args, kwargs)
+        apply: Rule = self.binary if issubclass(rule, ast.operator) else self.unary
         return checked_call(name, functools.partial(apply, rule()), args, kwargs)

@@ -95,6 +95,9 @@ class Loops(Patterns):
             if not is_counted(iterable):
                 return self._unroll(node, self.iterate(iterable))
         indexed = None if isinstance(iterable, Steps) else self.indexed(iterable)
+        if indexed is None and (iterable.start, iterable.step) == (0, 1) and isinstance(iterable.stop, Scalar):
+            most = self.context.longest.get(iterable.stop.value)  # as in `range(len(window))`
+            indexed = None if most is None else Indexed(iterable.stop, lambda place: place, most)
         steps = iterable if indexed is None else Steps(0, indexed.length, 1)
         known = constant_range(steps) if indexed is None or indexed.most is None else range(indexed.most)
 

@@ -8,16 +8,16 @@ from typing import Any
 
 from simtjit.frontend.python.captures import MISSING, rebuilt
 from simtjit.frontend.python.iteration import Walk
-from simtjit.frontend.python.objects import refuse_repeated_arrays
 from simtjit.frontend.python.records import Method, Records
 from simtjit.frontend.python.state import run_time_store
-from simtjit.ir.nodes import Space
 from simtjit.ops import OPS
 from simtjit.semantics import indexing, operators, slicing
+from simtjit.semantics.filling import fill
 from simtjit.semantics.values import (
     Axes,
     Listed,
     Record,
+    Scalar,
     constant_integer,
     describe,
     dtype_of,
@@ -52,7 +52,7 @@ class Members(Records):
             call = functools.partial(self._list_method, name)
         elif is_plain_array(owner) and name in _ARRAY_METHODS:
             call = getattr(self, f"_{name}")
-        elif (is_plain_array(owner) and name in _REDUCTIONS) or (name == "bit_count" and not is_constant(owner)):
+        elif (is_plain_array(owner) and name in _REDUCTIONS) or (name == "bit_count" and isinstance(owner, Scalar)):
             call = functools.partial(self.call_own, imported("simtjit.frontend.python.numerics").METHODS[name])
         elif is_plain_array(owner):
             return self._array_attribute(owner, name)
@@ -97,7 +97,6 @@ class Members(Records):
             self.need_objects()
             raise Refusal(InvalidVal, f"this fails on {describe(owner)}: {type(error).__name__}: {error}") from None
         self.change(owner, rebuilt(owner, items))
-        refuse_repeated_arrays(args, tuple(items))
         return result
 
     def _array_attribute(self, view: ArrayView, name: str) -> Any:
@@ -125,36 +124,7 @@ class Members(Records):
         return slicing.retyped(self.context, view, dtype)
 
     def _fill(self, view: ArrayView, /, value: Any) -> None:
-        self.store_all(view, value)
-
-    def store_all(self, view: ArrayView, item: Any) -> None:
-        """`view[...] = item`."""
-        if is_scalar(item) or (view.vector and is_sequence(item)):
-            return self._for_each_index(view, lambda indices: item)
-        if is_sequence(item) and view.shape:
-            self.require_length(indexing.size_item(view.shape[0]), len(item))
-            for place, each in enumerate(item):
-                self.store_all(slicing.sliced(self.context, view, [place, ...]), each)
-            return None
-        if not is_plain_array(item) or len(item.shape) != len(view.shape):
-            problem = f"{describe(item)} cannot be stored to {view.describe()}"
-            raise Refusal(InvalidType, problem, "store a number, a tuple, or an array of the same shape")
-        pairs = [(a.root, b.root) for a in view.memories for b in item.memories]
-        if any(a is b or a.space is b.space is Space.GLOBAL for a, b in pairs):
-            problem = f"{describe(item)} may overlap {view.describe()}, and then the order of the copy would matter"
-            raise Refusal(NotSupported, problem, "write the loop: `for j in range(len(a)): b[j] = a[j]`")
-        for sizes in zip(item.shape, view.shape, strict=True):
-            self.require_length(*map(indexing.size_item, sizes))
-        return self._for_each_index(view, functools.partial(self.index_array, item))
-
-    def _for_each_index(
-        self, view: ArrayView, value_at: Callable[[tuple[Any, ...]], Any], indices: tuple[Any, ...] = ()
-    ) -> None:
-        if len(indices) == len(view.shape):
-            indexing.store(self.context, view, indexing.locate(self.context, view, indices), value_at(indices))
-            return
-        with self.builder.count(0, view.shape[len(indices)]) as index:
-            self._for_each_index(view, value_at, (*indices, indexing.size_item(index)))
+        fill(self.context, view, value)
 
     def _astype(self, number: Any, /, dtype: Any) -> Any:
         return OPS["cast"].call(self.context, number, dtype)

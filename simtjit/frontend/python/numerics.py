@@ -82,6 +82,18 @@ _RULES = {
 }
 
 
+OF_ARRAYS = {
+    *METHODS.values(),
+    prelude.nanmin,
+    prelude.nanmax,
+    prelude.nansum,
+    prelude.nanprod,
+    prelude.nanmean,
+    prelude.count_nonzero,
+} - {prelude.bit_count}
+OF_SEQUENCES = (prelude.dist, prelude.product)
+
+
 def rule_for(function: Any, count: int) -> Any:
     """Return None if there is none for so many arguments."""
     if function is math.log and count == 2:

@@ -10,7 +10,7 @@ import dataclasses
 import functools
 import itertools
 import operator
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 from simtjit.frontend.python.bindings import (
@@ -24,12 +24,11 @@ from simtjit.frontend.python.bindings import (
     label_of,
 )
 from simtjit.frontend.python.captures import MISSING, adopt, rebuilt
+from simtjit.ir.nodes import Memory
 from simtjit.semantics.context import TypingContext
 from simtjit.semantics.values import Handle, Identity, Listed, Mutable, Record, Scalar, identity_of
-from simtjit.semantics.views import View
+from simtjit.semantics.views import ArrayView, View
 from simtjit.support.dtypes import DType
-from simtjit.support.errors import Refusal
-from simtjit.support.vendor_errors import NotSupported
 
 _ATOMS = frozenset({Scalar, int, float, bool})
 _LOST = Unusable("holds a list or a record from another branch", "make it before the branch")
@@ -52,7 +51,7 @@ def _mapped(item: tuple[Any, ...], parts: list[Any]) -> Any:
     return item if all(map(operator.is_, item, parts)) else rebuilt(item, parts)
 
 
-def _is_flat(item: tuple[Any, ...]) -> bool:
+def is_flat(item: tuple[Any, ...]) -> bool:
     return _ATOMS.issuperset(map(type, item))
 
 
@@ -61,7 +60,7 @@ def stored(item: Any, bindings: Bindings, order: int, label: str = "") -> Any:
     identity = identity_of(item)
     if identity is not None and identity in bindings:
         return Reference(identity)
-    if isinstance(item, tuple) and not _is_flat(item):
+    if isinstance(item, tuple) and not is_flat(item):
         item = _mapped(item, [stored(each, bindings, order, label) for each in item])
     if identity is None:
         return item
@@ -78,7 +77,7 @@ def current(item: Any, bindings: Bindings) -> Any:
             raise Spoilt(item)
         if identity_of(item) is not identity:
             item = with_identity(item, identity)
-    if isinstance(item, tuple) and not _is_flat(item):
+    if isinstance(item, tuple) and not is_flat(item):
         return _mapped(item, [current(each, bindings) for each in item])
     return item
 
@@ -91,7 +90,7 @@ def with_identity(item: Any, identity: Identity | None) -> Any:
 
 
 def change(identity: Identity, contents: tuple[Any, ...], bindings: Bindings, order: int) -> None:
-    parts = contents if _is_flat(contents) else (stored(each, bindings, order, identity.label) for each in contents)
+    parts = contents if is_flat(contents) else (stored(each, bindings, order, identity.label) for each in contents)
     bindings[identity] = Binding(rebuilt(contents, list(parts)), order)
     for alias in identity.aliases & bindings.keys():
         bindings[alias] = Binding(_ALIASED, order)
@@ -107,19 +106,10 @@ def holds_a_list(item: Any) -> bool:
     return isinstance(item, Listed) or (isinstance(item, tuple) and any(map(holds_a_list, item)))
 
 
-def _declared_arrays(item: Any) -> Iterator[View]:
+def is_in_memory(item: Any, memories: Collection[Memory]) -> bool:
     if isinstance(item, tuple):
-        yield from () if _is_flat(item) else (view for each in item for view in _declared_arrays(each))
-    elif isinstance(item, View) and item.offset is None and item.memory.shape:
-        yield item
-
-
-def refuse_repeated_arrays(added: Any, items: tuple[Any, ...]) -> None:
-    """Who collects arrays in a loop wants several, but the trips share one."""
-    for view in _declared_arrays(added):
-        if any(view == each and view is not each for each in _declared_arrays(items)):
-            advice = "make the list with a comprehension, which gives an array for each item"
-            raise Refusal(NotSupported, "in a loop, a declaration gives the same array each time", advice)
+        return not is_flat(item) and any(is_in_memory(each, memories) for each in item)
+    return isinstance(item, ArrayView) and any(each.root in memories for each in item.memories)
 
 
 def stand_for(identity: Identity, sources: Iterable[Identity | None]) -> None:
@@ -195,7 +185,7 @@ class Agreement:
             return self._as_one(items, place)
         if isinstance(first, Reference) and not differ:
             self._take(first.identity)
-        if not all(are_alike(first, each) for each in present) or all(map(_is_flat, present)):
+        if not all(are_alike(first, each) for each in present) or all(map(is_flat, present)):
             return items
         columns = [
             self._agreed([each if each is MISSING else each[at] for each in items], (*place, at))

@@ -198,11 +198,11 @@ def product(items: Any, *, start: Any = 1) -> Any:
 
 
 def elements(a: Any) -> Any:
-    return a if isinstance(a, (tuple, list)) else a.flat
+    return a if isinstance(a, tuple) else a.flat
 
 
 def count_of(a: Any) -> Any:
-    return len(a) if isinstance(a, (tuple, list)) else a.size
+    return len(a) if isinstance(a, tuple) else a.size
 
 
 def widened(x: Any) -> Any:
@@ -271,6 +271,10 @@ def nanmean(a: Any) -> Any:
 
 def count_nonzero(a: Any) -> Any:
     return sum(v != 0 for v in elements(a))
+
+
+def contains(a: Any, wanted: Any) -> Any:
+    return any(v == wanted for v in a.flat)
 
 
 def any_of(a: Any) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -81,11 +82,12 @@ class Records(Reductions):
             return self.current(record)
         signature = inspect.signature(kind)
         given, fields = dict(bind_arguments(kind.__name__, signature, args, kwargs).arguments), {}
-        for each in dataclasses.fields(kind):
+        for place, each in enumerate(dataclasses.fields(kind)):
             if each.name in given:
                 fields[each.name] = given[each.name]
             elif each.default_factory is not dataclasses.MISSING:
-                fields[each.name] = self.call(each.default_factory, [], {})
+                with self.in_trip(place):
+                    fields[each.name] = self.call(each.default_factory, [], {})
             elif each.default is not dataclasses.MISSING:
                 fields[each.name] = adopt(each.default, self.context)
         record = Record.of(kind, fields, record.identity)
@@ -124,18 +126,35 @@ class Records(Reductions):
             return Method(name, self.replaced, owner)
         elif is_constant(owner):
             return MISSING
-        found = kind if name == "__class__" else self._of_class(kind, name)
-        getter = found.fget if isinstance(found, property) else None
-        if isinstance(getter, FunctionType):
-            return self.call_plain(getter, [owner], {})
+        return kind if name == "__class__" else self._class_member(kind, owner, name)
+
+    def _class_member(self, kind: type[Any], owner: Any, name: str) -> Any:
+        found = self._of_class(kind, name)
+        if isinstance(found, property) and isinstance(found.fget, FunctionType):
+            return self.call_plain(found.fget, [owner], {})
         if is_users_function(found):
             return self.inlined_method(found, owner)
-        is_plain = not hasattr(type(found), "__get__") or isinstance(found, (classmethod, staticmethod))
-        return (
-            adopt(self.captures.attribute(kind, name) if name != "__class__" else kind, self.context, name)
-            if is_plain
-            else MISSING
+        if hasattr(type(found), "__get__") and not isinstance(found, (classmethod, staticmethod)):
+            if isinstance(found, functools.cached_property):
+                raise Refusal(NotSupported, f"a kernel cannot cache the property `{name}`", "use `@property`")
+            return MISSING
+        return adopt(self.captures.attribute(kind, name), self.context, name)
+
+    def inherited(self, name: str) -> Any:
+        """`super().name`, in a method."""
+        function, code = self.frame.function, self.frame.function.__code__
+        if self.frame.outer is not None or "__class__" not in code.co_freevars or not code.co_argcount:
+            raise Refusal(NotSupported, "`super()` is for methods", "call the base class by its name")
+        owner, own = self.lookup(code.co_varnames[0]), self.captures.name(function, "__class__")
+        order = class_of(owner).__mro__
+        base = (
+            next((each for each in order[order.index(own) + 1 :] if name in vars(each)), None) if own in order else None
         )
+        if base is object and name == "__init__":
+            return Method(name, lambda owner: None, owner)
+        if base is None or not (_is_written(member := vars(base)[name]) or isinstance(member, property)):
+            raise Refusal(NotSupported, f"`super().{name}` is no method that a kernel can inline", "write its code out")
+        return self._class_member(base, owner, name)
 
     def set_field(self, owner: Any, name: str, item: Any) -> None:
         kind, name = class_of(owner), self.frame.spellings(name)[0]

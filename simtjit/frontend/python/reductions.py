@@ -1,6 +1,6 @@
-"""`sum`, `min`, `max`, `any`, `all` and `sorted` of run-time values.
+"""`sum`, `min`, `max`, `any`, `all`, `next` and `sorted` of run-time values.
 
-A generator in one of the first five is translated as the loops that it stands for, so its length and its filters may
+A generator in one of the first six is translated as the loops that it stands for, so its length and its filters may
 be run-time values too.
 """
 
@@ -14,6 +14,7 @@ from typing import Any
 from simtjit.frontend.python.captures import MISSING
 from simtjit.frontend.python.iteration import Generator, Iteration
 from simtjit.frontend.python.merge import BLANK
+from simtjit.ir.nodes import constant
 from simtjit.semantics import operators
 from simtjit.semantics.values import Scalar, dtype_of, is_constant, is_scalar, is_sequence
 from simtjit.support.dtypes import BOOL, INT64
@@ -108,6 +109,17 @@ class Reductions(Iteration):
             )
 
         return self._fold(iterable, None, decide, lambda: not decisive)
+
+    def first_of(self, iterable: Any, default: Any = MISSING) -> Any:
+        def otherwise() -> Any:
+            if default is MISSING:
+                self.context.require(constant(False, BOOL), "assertion", "`next` has no item", "give it a default")
+            return BLANK if default is MISSING else default
+
+        found = self._fold(iterable, None, lambda item: self.frame.leave(item), otherwise)
+        if found is BLANK:
+            raise Refusal(InvalidVal, "`next` has no item", "give it a default")
+        return found
 
     def extreme(self, op: str, *items: Any, key: Any = None, default: Any = MISSING) -> Any:
         if not items or (len(items) > 1 and default is not MISSING):

@@ -14,14 +14,15 @@ from typing import Any, NoReturn
 from simtjit.frontend.python.bindings import Binding, Unusable, names_in, objects_in
 from simtjit.frontend.python.captures import MISSING, Captures, adopt
 from simtjit.frontend.python.frames import CallFrame
-from simtjit.frontend.python.objects import NeedsObjects, Spoilt, change, current, stored
+from simtjit.frontend.python.objects import NeedsObjects, Spoilt, change, current, is_flat, is_in_memory, stored
 from simtjit.frontend.python.syntax import Definition, definition_of
 from simtjit.frontend.python.unimplemented import implemented
-from simtjit.frontend.python.unrolling import NeedsUnrolling, TracingBuilder
-from simtjit.ir.nodes import Constant, Space
+from simtjit.frontend.python.unrolling import MAX_TRIPS, NeedsUnrolling, TracingBuilder
+from simtjit.ir.nodes import Constant, Memory, Space
 from simtjit.semantics.context import TypingContext
 from simtjit.semantics.dialects import Dialect
 from simtjit.semantics.values import (
+    Deferred,
     Handle,
     Identity,
     Iterated,
@@ -40,8 +41,13 @@ from simtjit.support.vendor_errors import InvalidType, NameNotFound, NotSupporte
 MAX_NODES = 200_000  # of syntax, once inlined and unrolled
 MAX_NESTING = 256  # of statements and expressions, through calls
 MAX_CALL_DEPTH = 64
+MAX_ITEMS = 4096  # of a list that changes, or that holds run-time values
 RESULT = "<result>"  # the binding that carries a function's or a conditional's value through a `Join`
 SPENT = Unusable("is an iterator, and its items may have been taken already", "pass it to `tuple` where it is made")
+REDECLARED = Unusable(
+    "holds an array from an earlier trip of a loop, and a declaration gives the same array each time",
+    "declare two arrays before the loop, and swap them; for a list of arrays, use a comprehension",
+)
 
 
 class NotYetTyped(Exception):
@@ -64,6 +70,7 @@ class TranslatorState:
         self.in_vector_section = self.has_generators = False
         self.discarded: ast.expr | None = None  # the expression that is a statement of its own
         self.originals: dict[str, Any] = {}  # the kernel's constant arguments, as the launch gave them
+        self.declarations: list[Memory] = []  # each time that one is translated
         self.loop_depth = 0  # through calls, of the loops that are rolled unless something asks otherwise
         self.run_time_reads: set[Position] = set()  # whose index no unrolling makes constant
         self._orders, self._visits, self._nesting = itertools.count(), itertools.count(), 0
@@ -143,6 +150,8 @@ class TranslatorState:
             problem = f"this `{class_of(owner).__name__}` may come from outside the kernel, and so cannot change"
             copy = "dataclasses.replace(a)" if isinstance(owner, Record) else "list(a)"
             raise Refusal(InvalidType, problem, f"change a copy, such as `{copy}`; or write results to an array")
+        if len(contents) > MAX_ITEMS:
+            raise Refusal(NotSupported, f"a list of over {MAX_ITEMS:,} items cannot change", "use `simt.local_array`")
         if owner.identity.is_picked:
             self.need_a_constant(run_time_store())
         change(owner.identity, contents, self.frame.bindings, next(self._orders))
@@ -222,11 +231,18 @@ class TranslatorState:
                     Unusable(reason, "make a tuple of it first", needs_objects=self.context.dialect.has_python_values)
                 )
 
+    def note_declaration(self, memory: Memory) -> None:
+        """In Python it would give a new array, so whatever holds the old one must not be read."""
+        self.declarations.append(memory)
+        for bindings in (frame.bindings for frame in self.frames):
+            stale = [name for name, binding in bindings.items() if is_in_memory(binding.item, [memory])]
+            bindings.update(dict.fromkeys(stale, self.binding(REDECLARED)))
+
     def lookup(self, name: str) -> Any:
         found = self.find(name)
         if self.bound(name) is None:
             return adopt(found, self.context, name)
-        if isinstance(found, OneShot):
+        if isinstance(found, OneShot) or _holds_a_generator(found):
             if name not in self.frame.bindings:
                 raise Refusal(NotSupported, f"`{name}` is an iterator of another function", "make a tuple of it first")
             self.frame.bindings[name] = self.binding(SPENT)
@@ -265,9 +281,17 @@ class TranslatorState:
         raise Refusal(NameNotFound, f"`{name}` is not defined", advice)
 
 
+def _holds_a_generator(item: Any) -> bool:
+    if not isinstance(item, tuple):
+        return isinstance(item, OneShot) and isinstance(item, Deferred)
+    return not is_flat(item) and any(map(_holds_a_generator, item))
+
+
 def run_time_store() -> Refusal:
-    problem = "a list can be changed only at an index that is a constant, once loops over constant ranges are unrolled"
-    return Refusal(InvalidType, problem, "for a run-time index, use `simt.local_array`")
+    problem = "a list can be changed only at an index that is a constant, once loops are unrolled"
+    return Refusal(
+        InvalidType, problem, f"loop over a constant range of up to {MAX_TRIPS:,} trips, or use `simt.local_array`"
+    )
 
 
 def suggestion(name: str, candidates: list[str]) -> str:

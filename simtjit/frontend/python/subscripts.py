@@ -20,6 +20,7 @@ from simtjit.frontend.python.expressions import Expressions
 from simtjit.frontend.python.functions import SourceFunction, function_of
 from simtjit.frontend.python.objects import stand_for
 from simtjit.frontend.source import Decorated
+from simtjit.ir.nodes import constant
 from simtjit.semantics import indexing, operators, slicing
 from simtjit.semantics.values import (
     Axes,
@@ -38,6 +39,7 @@ from simtjit.semantics.values import (
     is_sequence,
 )
 from simtjit.semantics.views import ArrayView, View, is_plain_array
+from simtjit.support.dtypes import BOOL
 from simtjit.support.errors import Refusal
 from simtjit.support.vendor_errors import InvalidType, NotSupported
 
@@ -96,11 +98,20 @@ class Subscripts(Expressions):
             self.need_a_constant(Refusal(InvalidType, problem, "slice an array, such as a `simt.local_array`"))
         return slice(*bounds)
 
+    def is_stray(self, items: tuple[Any, ...], index: Any) -> bool:
+        """An index that unrolling has put outside a list is a fault, not an error: a run-time test may guard it."""
+        is_outside = type(index) is int and items and not -len(items) <= index < len(items)
+        return bool(is_outside and self.loop_depth and self.context.tracks_objects)
+
     def _tuple_item(self, items: tuple[Any, ...], index: Any) -> Any:
         context = self.context
+        if self.is_stray(items, known := constant_integer(index)):
+            problem = f"index {known} is outside {describe(items)}"
+            context.require(constant(False, BOOL), "out-of-bounds", problem, "guard the access with an `if`")
+            return items[0]
         if is_literal(index) or not context.dialect.has_python_values or not items:
             return indexing.tuple_item(context, items, index)
-        if context.tracks_objects and (known := constant_integer(index)) is not None:
+        if context.tracks_objects and known is not None:
             return indexing.tuple_item(context, items, known)
         is_table = is_constant(items) and identity_of(items) is None
         if context.tracks_objects and not is_table and not isinstance(items, Axes):
@@ -146,7 +157,7 @@ class Subscripts(Expressions):
 
     def index_array(self, view: ArrayView, indices: tuple[Any, ...]) -> Any:
         if self.context.dialect.has_python_values and slicing.is_slicing(indices):
-            return slicing.sliced(self.context, view, indices)
+            return slicing.sliced(self.context, view, indices, self.builder.difference)
         return indexing.read(self.context, view, indices)
 
     def choice(self, condition: bool | Scalar, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:

@@ -38,7 +38,10 @@ def _read(array: Any, context: TypingContext, name: str) -> ArrayView:
     if (size := math.prod(array.shape) * dtype.size) > MAX_TABLE_BYTES:
         problem = f"`{name}` has {size} bytes, and an array from outside a kernel can have at most {MAX_TABLE_BYTES}"
         raise Refusal(OutOfRange, problem, "pass it as an argument")
-    _, shape, raw = context.watch(functools.partial(_contents, array, is_tensor))
+    try:
+        _, shape, raw = context.watch(functools.partial(_contents, array, is_tensor))
+    except (RuntimeError, TypeError) as error:  # torch's, for a tensor that is sparse or has no data
+        raise Refusal(InvalidType, f"`{name}` cannot be read: {error}", "use a dense tensor in CPU memory") from None
     with np.errstate(over="ignore"):
         elements = np.frombuffer(raw, np.float64).astype(np.float32) if is_double else np.frombuffer(raw, np.uint8)
     bits = (elements != 0 if dtype is BOOL else elements).view(f"u{dtype.size}").tolist()

@@ -265,7 +265,7 @@ _INSTEAD = {
     ),
     **dict.fromkeys(["dict", "set", "frozenset"], "use a tuple, a named tuple or a dataclass"),
     "filter": "write a generator with `if`",
-    "super": "call the base class by its name",
+    "super": "write `super().method(...)`, or call the base class by its name",
 }
 
 

@@ -1,6 +1,7 @@
 """Runs a kernel's body as plain Python too, one thread at a time, which gives the expected values."""
 
 import functools
+import itertools
 import math
 import operator
 import textwrap
@@ -12,7 +13,7 @@ import simtjit
 from tests.support import define, kernel_of
 
 THREADS = 40
-MODULES = {"functools": functools, "math": math, "operator": operator}
+MODULES = {"functools": functools, "itertools": itertools, "math": math, "operator": operator}
 
 
 def cases(text):

@@ -145,6 +145,9 @@ def test_torchs_dtypes_and_tensors():
         """
     kernel_of("x, dtype, out", body, torch=torch, TABLE=table)[2](x, torch.half, out)
     assert out.T.tolist() == [x.astype(bfloat16).tolist(), x.astype(np.float16).tolist(), [17.5, 18]]
+    for odd in (torch.ones(2, device="meta"), torch.ones(2).to_sparse()):
+        with pytest.raises(simtjit.CompileError, match="cannot be read"):
+            kernel_of("x", "x[0] = TABLE[0]", TABLE=odd)[1](x)
     with pytest.raises(simtjit.CompileError, match="no float64"):
         kernel_of("x", "x[0].astype(torch.float64)", torch=torch)[1](x)
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import simtjit
 from tests.frontend.python.plain import assert_as_in_python, assert_refused, cases
 from tests.support import define, kernel_of
 
@@ -168,6 +169,26 @@ NAMES = {name: NAMES[name] for name in ("GLOBAL", "bump", "zeros", "insert")}
     rest[0] += last
     o[:] = [first, *rest, last]
 
+    a = [0, 0]
+    for j in range(4):
+        if j <= i % 2:
+            a[j] += x[j] + a[j - 1]
+    o[:2] = a
+
+    o[:] = [v * 2 for v in x[:2]] + list(y[(i % 8 + 1) * 4 : 4 * (i % 8 + 2) : 2])
+
+    a, window = [0] * 4, x[i + 7 : i + 11]
+    for j in range(len(window)):
+        a[j] = window[j]
+    o[:] = a
+
+    acc = [[0, 0], [0, 0]]
+    for a, b in itertools.product(range(2), repeat=2):
+        acc[a][b] = x[i + a] * b
+    for a, b in np.ndindex(2, 2):
+        acc[b][a] += a
+    o[:] = np.sum(acc), np.argmax(acc), np.all(acc), sum(a - b for a, b in itertools.pairwise(itertools.chain(*acc)))
+
     rows = [[1, 2], [3, 4]]
     rows[0][0] = i
     o[:2] = rows[i % 2]
@@ -262,11 +283,45 @@ def test_a_list_does_what_pythons_does(body, engine):
     for j in range(2):
         a += ((j, simt.local_array(2, np.int32)),)  # the same array each time
 
+    a = ()
+    for j in (0, 1):
+        a = (*a, simt.local_array(2, np.int32))  # the same array each time
+
+    old = simt.local_array(2, np.int64)
+    for _ in range(i):
+        new = simt.local_array(2, np.int64)
+        new[:] = old[1], old[0] + old[1]  # the same array each time
+        old = new
+
+    a = [1]
+    for v in a:
+        a.append(v)  # over 4,096 items
+
+    a = [i]
+    while True:
+        a = a + a  # more than 4,096 items
+
+    a = [0] * 2000
+    for j in range(1025):
+        a[j] = i  # up to 1,024 trips
+
     t = (1, 2)
     t[0] = 3  # use a list
 """)
 def test_what_registers_cannot_do_is_refused(body):
     assert_refused(body, **NAMES)
+
+
+@pytest.mark.usefixtures("engine")
+@cases("""
+    a = [0, 0]
+    for j in range(3):
+        a[j] = 1  # index 2 is outside a list of 2
+
+    a = list(x[i + 7 : i + 11])  # has 3 items, where 4 are needed
+""")
+def test_a_list_that_does_not_fit_faults(body):
+    assert_refused(body, simtjit.KernelFault)
 
 
 @pytest.mark.usefixtures("engine")

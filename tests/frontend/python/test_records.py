@@ -102,7 +102,28 @@ class Window:
         self.data[self.start + at] = v
 
 
-NAMES = {each.__name__: each for each in (Vec, Key, Stats, Counter, Window, dataclasses, copy)}
+class Doubler(Counter):
+    def __init__(self, start):
+        super().__init__(2 * start)
+
+    def __call__(self):
+        return 2 * super().__call__()
+
+    def __bool__(self):
+        return bool(self[1] % 3)
+
+
+class Backwards(NamedTuple):
+    a: int
+
+    def __lt__(self, other):
+        return self.a > other.a
+
+    def __eq__(self, other):
+        return True
+
+
+NAMES = {each.__name__: each for each in (Doubler, Backwards, Vec, Key, Stats, Counter, Window, dataclasses, copy)}
 NAMES |= {"START": Key(1, 2), "OTHER": Key(3, 4), "UNIT": Vec(1, 0), "SHARED": Stats()}
 
 
@@ -158,6 +179,11 @@ NAMES |= {"START": Key(1, 2), "OTHER": Key(3, 4), "UNIT": Vec(1, 0), "SHARED": S
 
     c = Counter(i)
     o[:] = c(), c(step=x[i]), c[2], isinstance(c, Counter) + 2 * isinstance(c, tuple) + 4 * (type(c) is Counter)
+
+    o[:2] = (Doubler(i) or Doubler(50))(), (Doubler(i) and Doubler(1) and Doubler(7))()
+
+    a, b = Backwards(x[i]), Backwards(y[i])
+    o[:] = (a < b) + 2 * (a > b), a == b, a != b, max(a, b).a
 
     w = Window(x, i) if i % 2 else Window(y, 1)
     mine = Window(o, 1)

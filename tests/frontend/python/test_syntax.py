@@ -101,6 +101,18 @@ NAMES = {name: NAMES[name] for name in ("adder", "counter", "twice", "squares")}
         add(v)
     o[0] = total
 
+    def outer(k):
+        s = 0
+        def add(v):
+            nonlocal s
+            s += v * k
+        add(1), add(x[i])
+        return s
+    s = 5
+    o[:2] = outer(2) + outer(i), s
+
+    o[:] = next((j for j, v in enumerate(x[i:]) if v > 7), -1), next(v for v in y if v > 5), 3 in x[:i], i in m
+
     @twice
     def grow(v):
         return v * 2 + i
@@ -194,6 +206,13 @@ def test_it_does_what_python_does(body, engine):
 
     g = (v for v in x[:2])
     o[0] = sum(g) + sum(g)  # is an iterator
+
+    g = ((v for v in x[:2]),)
+    o[0] = sum(g[0]) + sum(g[0])  # is an iterator
+
+    o[0] = np.where([i > 1, i > 2], 5, 7)  # call it on each element
+
+    o[0] = np.sum(m, axis=0)  # slice it first
 
     o[0] = {"a": i}["a"]  # use a named tuple
 

@@ -110,6 +110,7 @@ EXPRESSIONS = {
     "view": """
         {V}; {view}[{bound}:{bound}]; {view}[{bound}:{bound}:{step}]; m[{int} % 6]; m[{bound}:, {int} % 8]; {W}
         ({view} if {test} else {view}); x.reshape(-1, 4)[{int} % 12]; m.T[{int} % 8]; (x, m[0], TABLE)[{int} % 3]
+        {view}[n0 : n0 + 3]; {view}[2 * (i - 20) : i * 2 - 35 : 2]; {view}[-3:{k}]
     """,
     "step": "2; -1; -3; {int} % 3 + 1; {int} % 2 * 3 - 2",
 }
@@ -122,6 +123,8 @@ STATEMENTS = """
     {W}.view(np.int32)[{int} % 8 * 2] = {int} % 99; {N}, *rest = {list}\\nn1 = rest[1]; {N}, _ = {point}
     for j in range(3):\\n    {L}[j] = ({L}[j - 1] + {small}) % 307
     for a in range(2):\\n    for b in range(3):\\n        g0[a][b] += {small} * a + b
+    for j, e in enumerate({view}[n1 % 9 - 4 : n1 % 9 - 1]):\\n    {L}[j] += e
+    {W}[{bound}:{bound}] += {small}; {W}[:3] = {list}
     for row in g0:\\n    row[{k}] = {small}
     tmp = list({list})\\ntmp[{k}] += {small}\\n{N} = tmp[0] + tmp[2]
 """
