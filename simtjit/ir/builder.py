@@ -18,6 +18,7 @@ from simtjit.support.errors import Position
 class Builder:
     def __init__(self, region: Region, position: Position) -> None:
         self.region, self.position = region, position
+        self._pasted: dict[Region, Region] = {}
 
     @property
     def reachable(self) -> bool:
@@ -118,6 +119,13 @@ class Builder:
         else:
             self.region.statements += block.body.statements
             self.region.end = None if falls_through else block.body.end
+            self._pasted[block.body] = self.region
+
+    def home_of(self, region: Region) -> Region:
+        """Return the region that now holds the end of `region`."""
+        while region in self._pasted:
+            region = self._pasted[region]
+        return region
 
 
 def _like(operand: Value | int, model: Value) -> Value:

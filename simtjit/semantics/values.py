@@ -233,6 +233,7 @@ def dtype_of(item: Any) -> DType:
     if is_literal(item):
         return BOOL if type(item) is bool else FP32
     advice = "index it to read one element" if isinstance(item, (View, tuple)) else ""
+    advice = "a call that returns nothing has no value" if item is None else advice
     advice = "use one of its fields" if isinstance(item, Record) else advice
     raise Refusal(InvalidType, f"expected a number, not {describe(item)}", advice)
 
@@ -282,7 +283,7 @@ def describe(item: Any) -> str:
     if isinstance(item, Steps):
         return "a range"
     if item is None:
-        return "None (a call that returns nothing has no value)"
+        return "None"
     if isinstance(item, DType):
         return f"the dtype {item}"
     if isinstance(item, type) and issubclass(item, (np.generic, enum.Enum)):

@@ -54,7 +54,7 @@ def test_launch_forms(engine, sizes, expected):
         (1, 0),
         (1, 65),
         (1, (8, 9)),
-        (1, 1, 1),
+        (1, 1, 1, 1),
         ((1, 1, 1, 1), 1),
         ((), 1),
         2**80,
@@ -127,8 +127,8 @@ def test_scalar_arguments(engine, given, dtype):
         (np.zeros((2, 2), "i4,i1")["f0"], "aligned"),
         ([[1.0]], "np.array"),
         (2**64, "64 bits"),
-        (None, "None"),
-        ("text", "str"),
+        ({"a": 1}, "dict"),
+        (b"text", "bytes"),
     ],
 )
 def test_a_bad_argument_is_refused_at_every_launch(given, text):

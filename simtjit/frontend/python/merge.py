@@ -281,6 +281,6 @@ class Join:
         item = instantiate(layout, label_of(name), self.block.values)
         if len(self.block.values) > count:
             for (region, jump, _), bindings in zip(self._arrivals, paths, strict=True):
-                with self.context.builder.inside(region):
+                with self.context.builder.inside(self.context.builder.home_of(region)):
                     jump.operands += flatten(self.context, layout, bindings[name].item if name in bindings else MISSING)
         return Binding(item, present[0].order)

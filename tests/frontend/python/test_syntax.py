@@ -182,6 +182,12 @@ NAMES = {name: NAMES[name] for name in ("adder", "counter", "twice", "squares")}
             continue
         o[a] = k
 
+    v = x[0]
+    for k in range(i):
+        v = np.int8(y[k])
+        break
+    o[0] = v
+
     for v in (1, 2):
         if x[i] == v:
             break
