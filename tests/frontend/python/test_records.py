@@ -241,6 +241,28 @@ def test_records_and_lists_print_as_in_python(capsys):
     assert capsys.readouterr().out == f"{Vec(5)} [5, 2] {Key(1, 5)}\n"
 
 
+def test_a_record_and_a_list_compile_to_their_spelled_out_form():
+    natural = """
+        v, sums = Vec(0, 0), [0, 0]
+        for k in range(window.start):
+            v = v + Vec(window.data[k], k)
+            for j in range(2):
+                sums[j] += v[j]
+        window[0] = sums[0] * sums[1]
+        """
+    spelled = """
+        a = b = first = second = 0
+        for k in range(start):
+            a, b = a + data[k], b + k
+            first += a
+            second += b
+        data[start + 0] = first * second
+        """
+    data = np.zeros(64, np.int64)
+    first = kernel_of("window", natural, **NAMES).inspect(Window(data, 0))
+    assert first.assembly == kernel_of("data, start", spelled).inspect(data, 0).assembly
+
+
 def test_a_changed_method_is_seen(monkeypatch):
     k, x = kernel_of("x", "x[0] = Vec(x[0]).dot(UNIT)", **NAMES), np.int32([5])
     k[1](x)
