@@ -74,7 +74,7 @@ class _Tracker(Events):
             self._matters(node.operands[1:], "global memory")
         tag = self._merged(map(self.tag, node.operands[1:]))
         if memory.is_watched:
-            return self.access(node, access, operands, tag)
+            return self.access(node, access, operands), None
         result = super().apply(node, operands)
         if not _is_origin(node):
             return result, None

@@ -80,7 +80,8 @@ class Events(Instrumenter[Probe]):
 
     def apply(self, node: Apply, operands: Sequence[Value]) -> Value | None:
         if node.is_a(Copy):
-            self._copy(node, operands)
+            if node.attrs.source.space is not Space.TABLE:  # a copy of poison is part of the load before it
+                self._copy(node, operands)
         elif node.is_a(Suspect):
             self._suspect(node.attrs, *operands)
         elif node.op.is_shuffle:
@@ -93,22 +94,19 @@ class Events(Instrumenter[Probe]):
             self.observe(self.probe(_AFTER[type(node.op)]))
         return result
 
-    def access(
-        self, node: Apply, access: Access, operands: Sequence[Value], tag: Value
-    ) -> tuple[Value | None, Value | None]:
-        """Emit an access to watched memory, whose operands have `tag`. Return its result, and the tag of that."""
+    def access(self, node: Apply, access: Access, operands: Sequence[Value]) -> Value | None:
+        """Emit an access to watched memory, and return its result."""
         event = Event.ATOMIC if access.is_atomic else Event.STORE if access.writes else Event.LOAD
         probe = self.probe(event, node, is_used=node.result in self.needed)
-        is_shared = access.memory.space is Space.SHARED
-        vectors = [operands[0], tag] if is_shared and event is not Event.LOAD else operands[:1]
         if event is not Event.STORE:
-            return super().apply(node, operands), self.observe(probe, vectors, answers=is_shared)
+            result = super().apply(node, operands)
+            self.observe(probe, operands[:1])
+            return result
         unchanged = self._lanes_holding(node, *operands)
         super().apply(node, operands)
-        self.observe(
-            probe, vectors, [unchanged, self.builder.apply("invert", UINT32, self._lanes_holding(node, *operands))]
-        )
-        return None, None
+        overwritten = self.builder.apply("invert", UINT32, self._lanes_holding(node, *operands))
+        self.observe(probe, operands[:1], [unchanged, overwritten])
+        return None
 
     def _lanes_holding(self, store: Apply, offset: Value, value: Value) -> Value:
         builder = self.builder

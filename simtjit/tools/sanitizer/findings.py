@@ -13,12 +13,12 @@ import numpy as np
 from simtjit.execution.launch import Launch
 from simtjit.frontend.source import Translation
 from simtjit.ir.nodes import Memory, Space
-from simtjit.ops.observation import Unset
 from simtjit.semantics.dialects import Wording
 from simtjit.support.dtypes import WARP_SIZE
 from simtjit.support.errors import Position, help_note
 from simtjit.tools.sanitizer.events import Probe
 from simtjit.tools.sanitizer.layout import SCALAR_UNIT, WARP_BITS, Event, Hazard
+from simtjit.tools.sanitizer.undefined import undefined_texts, variable_of
 
 SEVERITIES = {
     **dict.fromkeys(("race", "uninitialized-read", "undefined-shuffle", "missing-pipe-sync"), "error"),
@@ -158,7 +158,7 @@ class _Describer:
         verbs = {Event.LOAD: "read", Event.STORE: "write", Event.ATOMIC: "atomic"}
         verb = verbs.get(probe.action) or (
             "read"
-            if probe.memory or _variable(probe)
+            if probe.memory or variable_of(probe)
             else "shuffle"
             if probe.node and probe.node.op.is_shuffle
             else "use"
@@ -176,7 +176,7 @@ class _Describer:
     def _element(self) -> tuple[str | None, Index]:
         memory, element = self.probe.memory, self.found.element
         if memory is None:
-            return (self.probe.suspicion.array, element) if self.probe.suspicion else (_variable(self.probe), None)
+            return (self.probe.suspicion.array, element) if self.probe.suspicion else (variable_of(self.probe), None)
         if memory.root.is_scattered:
             first = self.program.parameters.passed(memory.root, self.launch.words).address
             address = first + element * memory.dtype.size
@@ -224,14 +224,7 @@ class _Describer:
         return "warp-synchronous", f"lanes of one warp access {self._named} with no barrier between them", advice
 
     def _undefined(self) -> tuple[str, str, str]:
-        reached = "global memory" if self.other.event is Event.COPY else self.other.reached
-        if _variable(self.probe):
-            return "uninitialized-read", f"nothing set `{self.array}`, and its value reaches {reached}", "initialise it"
-        if self.probe.memory is None:
-            advice = "discard what comes from lanes that are not running, or keep the whole warp active"
-            return "undefined-shuffle", f"a value shuffled from an inactive lane reaches {reached}", advice
-        advice = "write the element first, or guard the read"
-        return "uninitialized-read", f"nothing wrote {self._named}, and its value reaches {reached}", advice
+        return undefined_texts(self.probe, self.other, self.array, lambda: self._named)
 
     def _pipes(self) -> tuple[str, str, str]:
         first, second = self.other.pipes[0], self.probe.pipes[0]
@@ -246,10 +239,6 @@ class _Describer:
             return suspicion, message, "keep it from 0 to 31, such as with `% 32`"
         message = f"index {self.index} is outside axis {axis} of `{self.array}`, though inside its memory"
         return suspicion, message, "guard the access, or give the view its true shape"
-
-
-def _variable(probe: Probe) -> str | None:
-    return probe.node.attrs.variable if probe.node and probe.node.is_a(Unset) else None
 
 
 def _in_tile(memory: Memory, element: int, name: str, shape: tuple[int, ...]) -> tuple[str, Index]:

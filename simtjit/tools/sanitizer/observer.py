@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from simtjit.ops.observation import BLOCK, FIRST_VECTOR, MASK, PROBE, SCALARS, SECOND_VECTOR, STEP, WARP
+from simtjit.ops.observation import BLOCK, FIRST_VECTOR, MASK, PROBE, SCALARS, STEP, WARP
 from simtjit.support.dtypes import ALL_LANES, WARP_SIZE
-from simtjit.tools.instrument.toolkit import Words, lane_value, lowest_bit, octet, row, words
+from simtjit.tools.instrument.toolkit import Words, lane_value, lowest_bit, octet, row
 from simtjit.tools.sanitizer import layout as at
 from simtjit.tools.sanitizer import pipes
 from simtjit.tools.sanitizer.layout import Event, Hazard
 from simtjit.tools.sanitizer.ordering import fence, open_barrier, owner_of, segment_of
-from simtjit.tools.sanitizer.races import cells_in_element, check, check_quiet_run, first_cell, record, record_pair
+from simtjit.tools.sanitizer.races import cells_in_element, check, check_quiet_run, record, record_pair
 
 
 def _slot_of(state: Words, block: int) -> Words:
@@ -28,38 +28,6 @@ def _start_block(state: Words, probe: Words, block: int) -> None:
     slot[at.NUMBER], slot[at.SLOT] = block, state[at.LATEST_SLOT]
     slot[at.START_TIME] = slot[at.BARRIER_TIME] = state[at.NOW]
     pipes.drain(state, slot)
-
-
-def _tag_in(probe: Words, slot: Words, element: int) -> int:
-    """Return the tag that a shared element was given, or `UNWRITTEN`."""
-    first, start, tag = first_cell(probe, slot, element), slot[at.START_TIME] << at.TIME_SHIFT, 0
-    for cell in range(first, first + cells_in_element(probe)):
-        is_written = words(probe[at.WRITES])[cell] >= start
-        if not is_written and not (probe[at.ATOMICS] and words(probe[at.ATOMICS])[cell] >= start):
-            return at.UNWRITTEN
-        if words(probe[at.TAGS])[cell] == at.UNWRITTEN:
-            return at.UNWRITTEN
-        tag = max(tag, words(probe[at.TAGS])[cell])
-    return tag
-
-
-def _set_tag(probe: Words, slot: Words, element: int, tag: int) -> None:
-    first = first_cell(probe, slot, element)
-    for cell in range(first, first + cells_in_element(probe)):
-        words(probe[at.TAGS])[cell] = tag
-
-
-def _read_tag(probe: Words, slot: Words, number: int, thread: int, element: int) -> int:
-    tag = _tag_in(probe, slot, element)
-    return number << at.TAG_PROBE_SHIFT | thread << at.TAG_THREAD_SHIFT | element if tag == at.UNWRITTEN else tag
-
-
-def _is_a_defined_run(probe: Words, slot: Words, element: int) -> bool:
-    first, flawed = first_cell(probe, slot, element), False
-    writes, tags = row(probe[at.WRITES], first, 1), row(probe[at.TAGS], first, 1)
-    for lane in range(WARP_SIZE):
-        flawed |= (writes[lane] < slot[at.START_TIME] << at.TIME_SHIFT) | (tags[lane] != 0)
-    return not flawed
 
 
 def _report_undefined(state: Words, slot: Words, tag: int, use: int, thread: int) -> None:
@@ -84,36 +52,20 @@ def _check_element(
         pipes.check_pipes(state, probe, slot, event != Event.LOAD, access, element)
 
 
-def _access(state: Words, probe: Words, slot: Words, warp: int, event: Words) -> int:
-    kind, mask, answers = probe[at.EVENT], event[MASK], 0
+def _access(state: Words, probe: Words, slot: Words, warp: int, event: Words) -> None:
+    kind, mask = probe[at.EVENT], event[MASK]
     first = segment_of(state, slot, warp) << at.TIME_SHIFT | event[PROBE] << at.PROBE_SHIFT
     is_run = event[STEP] == 1 and mask == ALL_LANES and cells_in_element(probe) == 1 and kind != Event.ATOMIC
-    if is_run and not probe[at.PIPE_MARKS]:
-        is_defined = not probe[at.TAGS] or kind == Event.STORE or _is_a_defined_run(probe, slot, event[FIRST_VECTOR])
-        if is_defined and check_quiet_run(state, probe, slot, kind, first, event[FIRST_VECTOR]):
-            if probe[at.TAGS] and kind == Event.STORE:
-                tags = row(probe[at.TAGS], first_cell(probe, slot, event[FIRST_VECTOR]), 1)
-                for lane in range(WARP_SIZE):
-                    tags[lane] = event[SECOND_VECTOR + lane]
-            return 0
+    if is_run and not probe[at.PIPE_MARKS] and check_quiet_run(state, probe, slot, kind, first, event[FIRST_VECTOR]):
+        return
     if event[STEP] == 0 and kind == Event.LOAD:
         mask &= -mask
-    tag = 0
     while mask:
         lane = lowest_bit(mask)
         element, mask = lane_value(event, lane), mask & (mask - 1)
-        if probe[at.TAGS]:
-            tag = 0 if kind == Event.STORE else _read_tag(probe, slot, event[PROBE], warp * WARP_SIZE + lane, element)
-            if kind != Event.LOAD:
-                _set_tag(probe, slot, element, max(event[SECOND_VECTOR + lane], 0 if probe[at.REPLACES] else tag))
-            event[SECOND_VECTOR + lane], answers = tag, answers | tag
         if kind != Event.STORE or not _has_a_higher_twin(state, event, first, lane, mask):
             is_same = kind == Event.STORE and event[SCALARS] >> lane & 1 != 0
             _check_element(state, probe, slot, warp, kind, first + lane, element, is_same)
-    if answers and event[STEP] == 0 and kind == Event.LOAD:
-        for lane in range(WARP_SIZE):
-            event[SECOND_VECTOR + lane] = tag
-    return answers
 
 
 def _has_a_higher_twin(state: Words, event: Words, first: int, lane: int, higher: int) -> bool:
@@ -137,16 +89,8 @@ def _copy(state: Words, target: Words, slot: Words, event: Words) -> None:
         for column in range(event[SCALARS + 1]):
             to = event[SCALARS + 2] + line * event[SCALARS + 3] + column * event[SCALARS + 4]
             start = event[SCALARS + 5] + line * event[SCALARS + 6] + column * event[SCALARS + 7]
-            if target[at.IS_POISON]:
-                _set_tag(target, slot, to, at.UNWRITTEN)
-                continue
-            tag = _read_tag(source, slot, number + 1, warp * WARP_SIZE, start) if source[at.TAGS] else 0
             if source[at.READS]:
                 _check_element(state, source, slot, warp, Event.LOAD, access + (1 << at.PROBE_SHIFT), start, False)
-            if target[at.TAGS]:
-                _set_tag(target, slot, to, tag)
-            elif tag:
-                _report_undefined(state, slot, tag, number, warp * WARP_SIZE)
             is_same = True
             for byte in range(size):
                 is_same &= octet(event[SCALARS + 8] + to * size + byte) == octet(
@@ -183,14 +127,13 @@ def observe(state: Words, event: Words) -> int:
     if kind == Event.BLOCK_START:
         _start_block(state, probe, event[BLOCK])
         return 0
-    slot, answers = _slot_of(state, event[BLOCK]), 0
+    slot = _slot_of(state, event[BLOCK])
     warp = at.SCALAR_UNIT if probe[at.IS_SCALAR] else event[WARP]
-    # A copy of poison is part of the load before it.
-    is_operation = probe[at.IS_SCALAR] and not probe[at.IS_POISON] and (kind == Event.COPY or probe[at.PIPE_MARKS] != 0)
+    is_operation = probe[at.IS_SCALAR] and (kind == Event.COPY or probe[at.PIPE_MARKS] != 0)
     if is_operation or kind == Event.THREADS_START:
         pipes.begin_operation(state, slot, probe[at.PIPE])
     if kind <= Event.ATOMIC:
-        answers = _access(state, probe, slot, warp, event)
+        _access(state, probe, slot, warp, event)
     elif kind == Event.COPY:
         _copy(state, probe, slot, event)
     elif kind <= Event.SUSPECT:
@@ -209,4 +152,4 @@ def observe(state: Words, event: Words) -> int:
         pipes.synchronise(state, probe, slot, event[SCALARS])
     if is_operation or kind == Event.THREADS_END:
         pipes.end_operation(state, slot, probe[at.PIPE])
-    return answers
+    return 0
