@@ -165,6 +165,8 @@ def _rank(context: TypingContext, group: Group) -> Scalar:
 
 def _sync(context: TypingContext, group: Group) -> None:
     context.builder.effect({"block": "syncthreads", "grid": "grid_sync"}.get(group.kind, "threadfence_block"))
+    if group.kind in IN_WARP:
+        context.builder.effect("lanes_meet", group.members.value)
 
 
 def _shuffle(direction: int, context: TypingContext, group: Group, value: Any, control: Any, /) -> Scalar:

@@ -13,10 +13,10 @@ from simtjit.ir.builder import Builder
 from simtjit.ir.nodes import Apply, Constant, Memory, Value
 from simtjit.ir.operation import Access, Effect, Scope
 from simtjit.ir.ramps import LANE_STEPS
-from simtjit.ir.signatures import VALUE, Signature
+from simtjit.ir.signatures import OFFSET, VALUE, Signature
 from simtjit.ops import exact
 from simtjit.ops.registry import Lanes, Operator, Warp, register
-from simtjit.support.dtypes import INT64, WARP_SIZE
+from simtjit.support.dtypes import INT64, UINT32, WARP_SIZE
 from simtjit.vector.code import POINTER, WORD, Pointer
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Ramp, Reg
@@ -45,7 +45,7 @@ class Mark(Operator):
 class Suspicion(NamedTuple):
     suspicion: str  # the kind of finding
     array: str | None = None
-    axis: int = 0
+    axis: int = 0  # or the alignment
 
 
 @register("suspect")
@@ -53,6 +53,34 @@ class Suspect(Mark):
     """Unless `0 <= number < limit`, the code runs here but may not on the chip."""
 
     signature, Attrs = Signature((INT64, INT64)), Suspicion
+
+
+@register("aligned")
+class Aligned(Mark):
+    """On the chip, an access that starts at this offset must lie on a multiple of `alignment` bytes."""
+
+    class Attrs(NamedTuple):
+        of: Memory
+        alignment: int
+
+    signature = Signature((OFFSET,))
+
+
+@register("lanes_meet")
+class LanesMeet(Mark):
+    """Each lane has waited for those in its mask."""
+
+    signature = Signature((UINT32,))
+
+
+@register("warps_meet")
+class WarpsMeet(Mark):
+    """A warp of a large tile arrives at the meeting of this number, or leaves it once all have arrived."""
+
+    class Attrs(NamedTuple):
+        arrives: bool
+
+    signature = Signature((INT64,))
 
 
 @register("statement")

@@ -14,6 +14,7 @@ from simtjit.ir.builder import Builder
 from simtjit.ir.nodes import Apply, Loop, Memory, Program, Space, Threads, Value, applies, memories_of, walk
 from simtjit.ir.usage import written_memories
 from simtjit.ops.memory import Move, Store
+from simtjit.ops.observation import Aligned
 from simtjit.ops.threads import Geometry, GlobalThreadIdx, LinearThreadIdx, ThreadIdx
 from simtjit.support.dtypes import INT64, WARP_SIZE
 
@@ -50,7 +51,7 @@ def _is_solitary(node: Apply) -> bool:
         return is_plain if memory.space is Space.GLOBAL else memory.space in (Space.LOCAL, Space.TABLE)
     if node.is_a(Geometry):
         return bool(node.attrs.name != "warp")
-    return node.is_a(*_QUERIES) or node.op.is_check or (node.is_lanewise and not node.op.needs_threads(node))
+    return node.is_a(*_QUERIES, Aligned) or node.op.is_check or (node.is_lanewise and not node.op.needs_threads(node))
 
 
 def require_no_overlap(builder: Builder, program: Program) -> None:

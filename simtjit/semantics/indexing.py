@@ -110,9 +110,18 @@ def refuse_a_table(view: ArrayView) -> None:
         raise Refusal(InvalidType, problem, "pass it as an argument")
 
 
+def _note_alignment(context: TypingContext, view: ArrayView, offset: Value) -> None:
+    """A short vector's alignment is its size."""
+    if view.others:
+        in_its_memory(context, view, lambda each: _note_alignment(context, each, offset))
+    elif view.vector and view.memory.is_watched:
+        context.builder.effect("aligned", offset, of=view.memory, alignment=view.vector.numpy.itemsize)
+
+
 def load(context: TypingContext, view: ArrayView, offset: Value) -> Any:
     dtype = _element_dtype(context, view)
     if view.vector:
+        _note_alignment(context, view, offset)
         return view.vector.of(
             [load(context, *member_place(context, view, offset, k)) for k in range(view.vector.count)]
         )
@@ -135,6 +144,7 @@ def store(context: TypingContext, view: ArrayView, offset: Value, item: Any) -> 
         refuse_a_table(view)
         context.builder.effect("store", offset, context.stored(item, dtype), **view.access_attrs)
     elif isinstance(item, tuple) and len(item) == view.vector.count:
+        _note_alignment(context, view, offset)
         for number, member in enumerate(item):
             store(context, *member_place(context, view, offset, number), member)
     else:

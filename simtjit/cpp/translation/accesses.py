@@ -100,6 +100,7 @@ class Accesses(Joins):
         place = self.locate(pointer, _in_memory(kind), writes=False)
         if place is None:
             return Constant(kind.dtype, kind.dtype.poison)
+        self._note_alignment(place, kind, align)
         is_flag = self.flag_load and place.memory.is_watched
         value = self.builder.apply("load", place.memory.dtype, place.offset, memory=place.memory, is_flag=is_flag)
         return traced(value, frozenset({Held(place.memory.root)} if kind.size == POINTER.size else ()))
@@ -115,8 +116,14 @@ class Accesses(Joins):
             if origins_of(item) or (kind.size == POINTER.size and not isinstance(item, (Constant, Pointer))):
                 self.note_stored(place.memory, origins_of(item) or frozenset({ANYWHERE}))
             value = self.as_dtype(item, place.memory.dtype, kind.size)
+            self._note_alignment(place, kind, align)
             is_flag = self.flag_store and place.memory.is_watched
             self.builder.effect("store", place.offset, value, memory=place.memory, is_flag=is_flag)
+
+    def _note_alignment(self, place: Place, kind: Type, align: int) -> None:
+        """The first member of a short vector, or of any type that is aligned to more than the member's size."""
+        if align > kind.size and place.memory.is_watched:
+            self.builder.effect("aligned", place.offset, of=place.memory, alignment=align)
 
     def _as_declared(self, pointer: Pointer, kind: Type, item: Item) -> Item:
         """A variable's integer gets the sign that the source gives it."""

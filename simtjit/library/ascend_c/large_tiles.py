@@ -93,6 +93,10 @@ def _sync(context: TypingContext, group: Group) -> None:
     builder.effect("threadfence_block")
     with builder.when(_is_first_lane(context)):
         before = builder.apply("atomic_add", INT32, counter, constant(1, INT32), memory=arrivals)
+        with builder.uncounted():  # a quick warp may arrive at the next meeting before a slow one has left this one
+            turn = builder.convert(builder.compare("ne", builder.binary("and", before, warps), 0), INT64)
+            meeting = builder.binary("add", builder.binary("multiply", counter, 2), turn)
+        builder.effect("warps_meet", meeting, arrives=True)
         last = builder.binary("or", before, warps - 1)
         done, loop = Block(), Loop(builder.position)
         done.body.end = loop
@@ -101,7 +105,9 @@ def _sync(context: TypingContext, group: Group) -> None:
             branch = builder.branch(builder.compare("le", builder.binary("subtract", arrived, last), 0))
         branch.then.end, branch.otherwise.end = Jump(loop), Jump(done)
         builder.region.statements.append(done)
+        builder.effect("warps_meet", meeting, arrives=False)
     builder.effect("threadfence_block")
+    builder.effect("lanes_meet", constant(ALL_LANES, UINT32))
 
 
 def _rank(context: TypingContext, group: Group) -> Scalar:

@@ -31,9 +31,10 @@ class Arena:
     def __init__(self) -> None:
         self._held: list[object] = []
 
-    def reserve(self, words: int, will_fill: bool = False) -> int:
+    def reserve(self, words: int, will_fill: int = 0) -> int:
+        """The first `will_fill` words get large pages."""
         try:
-            return self._map(max(words, 1) * 8, will_fill)
+            return self._map(max(words, 1) * 8, will_fill * 8)
         except (OSError, OverflowError) as error:
             raise Error(
                 f"cannot reserve {words * 8 >> 20} MiB of address space to observe this launch: {error}"
@@ -43,7 +44,7 @@ class Arena:
         """Return an address and how many rows fit there. Some systems limit even untouched memory."""
         while rows > 1 << 16:
             with contextlib.suppress(OSError):
-                return self._map(rows * length * 8, will_fill=False), rows
+                return self._map(rows * length * 8, will_fill=0), rows
             rows //= 8
         return self.reserve(rows * length), rows
 
@@ -51,9 +52,11 @@ class Arena:
         self._held.append(table := np.array(content, np.int64))
         return table
 
-    def _map(self, size: int, will_fill: bool) -> int:
+    def _map(self, size: int, will_fill: int) -> int:
         memory = mmap.mmap(-1, size) if sys.platform == "win32" else mmap.mmap(-1, size, mmap.MAP_PRIVATE | _NO_RESERVE)
         with contextlib.suppress(AttributeError, OSError):
-            memory.madvise(mmap.MADV_HUGEPAGE if will_fill else mmap.MADV_NOHUGEPAGE)
+            memory.madvise(mmap.MADV_NOHUGEPAGE)
+            if will_fill:
+                memory.madvise(mmap.MADV_HUGEPAGE, 0, will_fill)
         self._held.append(memory)
         return ctypes.addressof(ctypes.c_char.from_buffer(memory))

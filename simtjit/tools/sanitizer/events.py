@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from simtjit.ir.nodes import Apply, Block, Memory, Program, Space, Threads, Value, constant
+from simtjit.ir.nodes import Apply, Block, Memory, Program, Space, Threads, Value, applies, constant
 from simtjit.ir.operation import Access, Operation, TileName
 from simtjit.ir.usage import needed_values
-from simtjit.ops.observation import Suspect, Suspicion
+from simtjit.ops.observation import Aligned, LanesMeet, Suspect, Suspicion, WarpsMeet
 from simtjit.ops.synchronisation import BlockFence, DeviceFence, GridSync, SyncThreads
 from simtjit.ops.transfers import Copy, PipeEvent
 from simtjit.support.dtypes import BOOL, INT64, UINT32, UINT64, UNSIGNED, WARP_SIZE
 from simtjit.support.errors import Position
 from simtjit.tools.instrument.instrumenter import Instrumenter
-from simtjit.tools.sanitizer.layout import Event
+from simtjit.tools.sanitizer import idioms
+from simtjit.tools.sanitizer.intervals import safe_accesses
+from simtjit.tools.sanitizer.layout import Event, History
 
+_FIRST, _HOST_ALIGNMENT = constant(0, INT64), 16
 _AFTER: dict[type[Operation], Event] = {
     SyncThreads: Event.BARRIER,
     GridSync: Event.GRID_BARRIER,
@@ -35,6 +39,9 @@ class Probe(NamedTuple):
     is_used: bool = False  # of an atomic's result
     suspicion: Suspicion | None = None
     reached: str = ""  # what an undefined value would spoil here
+    is_guess: bool = False  # see `idioms` for these three
+    heeds: bool = False
+    reader: int = 0  # the probe of the load that an update comes from
 
     @property
     def memory(self) -> Memory | None:
@@ -49,12 +56,35 @@ class Probe(NamedTuple):
         """Each side of a copy is a load or a store."""
         return Event.STORE if self.event is Event.COPY else self.event
 
+    @property
+    def is_flag(self) -> bool:
+        return self.event is Event.ATOMIC or (self.event <= Event.STORE and _is_flag(self.node))
+
+    @property
+    def history(self) -> History:
+        if self.action is Event.LOAD:
+            return History.GUESSES if self.is_flag or self.is_guess else History.READS
+        if self.action is Event.STORE:
+            return History.FLAG_WRITES if self.is_flag else History.WRITES
+        return History.ATOMICS
+
+
+def _is_flag(node: Apply | None) -> bool:
+    return node is not None and getattr(node.attrs, "is_flag", False)
+
 
 class Events(Instrumenter[Probe]):
     def __init__(self, program: Program) -> None:
         super().__init__(program)
         self.enclosing: Threads | None = None
         self.needed = needed_values(program.root)
+        has_fences = any(node.is_a(DeviceFence, BlockFence) for node in applies(program.root))
+        self._safe = safe_accesses(program, keeps_atomics=has_fences)
+        self._guesses, self._heeding = idioms.guesses(program), idioms.heeding(program)
+        self._updates = idioms.updates(program)
+        # Where each lane last read, until a barrier comes between that and its store.
+        loads = (load for each in self._updates.values() for load in each)
+        self._places = {load: Memory("place", Space.LOCAL, INT64, 1, is_hidden=True) for load in loads}
         self.new_probe(Probe(Event.BLOCK_END, program.position))  # no tag may have the probe 0
 
     def probe(self, event: Event, node: Apply | None = None, **others: Any) -> Probe:
@@ -89,24 +119,57 @@ class Events(Instrumenter[Probe]):
         elif node.is_a(PipeEvent) and (node.attrs.event != "drain" or node.attrs.pipes == ("ALL",)):
             probe = Probe(Event[node.attrs.event.upper()], node.position, pipes=node.attrs.pipes)
             self.observe(probe, scalars=operands or [constant(0, INT64)])
+        elif node.is_a(Aligned):
+            self._require_aligned(node, *operands)
+        elif node.is_a(LanesMeet):
+            self.observe(self.probe(Event.LANES_MEET), operands)
+        elif node.is_a(WarpsMeet):
+            self.observe(self.probe(Event.WARP_ARRIVES if node.attrs.arrives else Event.WARP_LEAVES), scalars=operands)
         result = super().apply(node, operands)
         if type(node.op) in _AFTER:
             self.observe(self.probe(_AFTER[type(node.op)]))
+        for place in self._places.values() if self.enclosing and (node.op.is_barrier or node.is_a(LanesMeet)) else ():
+            self.builder.effect("store", _FIRST, constant(INT64.lowest, INT64), memory=place)
         return result
 
     def access(self, node: Apply, access: Access, operands: Sequence[Value]) -> Value | None:
         """Emit an access to watched memory, and return its result."""
         event = Event.ATOMIC if access.is_atomic else Event.STORE if access.writes else Event.LOAD
-        probe = self.probe(event, node, is_used=node.result in self.needed)
+        idiom: dict[str, Any] = {"is_guess": node in self._guesses, "heeds": node in self._heeding}
+        probe, builder = self.probe(event, node, is_used=node.result in self.needed, **idiom), self.builder
         if event is not Event.STORE:
             result = super().apply(node, operands)
-            self.observe(probe, operands[:1])
+            if node not in self._safe:
+                self.observe(probe, operands[:1])
+            if node in self._places and self.enclosing:
+                builder.effect("store", _FIRST, builder.convert(operands[0], INT64), memory=self._places[node])
             return result
+        updating: Value = constant(0, UINT32)
         unchanged = self._lanes_holding(node, *operands)
         super().apply(node, operands)
-        overwritten = self.builder.apply("invert", UINT32, self._lanes_holding(node, *operands))
-        self.observe(probe, operands[:1], [unchanged, overwritten])
+        overwritten = builder.apply("invert", UINT32, self._lanes_holding(node, *operands))
+        if self.enclosing and (loads := self._updates.get(node)):
+            places = (builder.apply("load", INT64, _FIRST, memory=self._places[each]) for each in loads)
+            tests = (builder.compare("eq", each, builder.convert(operands[0], INT64)) for each in places)
+            updating = builder.apply(
+                "warp_ballot", UINT32, functools.reduce(functools.partial(builder.binary, "or"), tests)
+            )
+            reader = self.probe(Event.UNDEFINED, loads[0])._replace(position=loads[0].position)
+            probe = probe._replace(reader=self.new_probe(reader))
+        self.observe(probe, operands[:1], [unchanged, overwritten, updating])
         return None
+
+    def _require_aligned(self, node: Apply, offset: Value) -> None:
+        """The host aligns arrays to 16 bytes, and the card to more, so one that starts on 16 counts as aligned."""
+        builder, (memory, alignment) = self.builder, node.attrs
+        byte = builder.binary("multiply", builder.convert(offset, INT64), memory.dtype.size)
+        excess = builder.binary("and", byte, alignment - 1)
+        if memory.space is Space.GLOBAL:
+            start = builder.apply("address", INT64, of=memory)
+            starts = (start, builder.binary("and", start, _HOST_ALIGNMENT - 1))
+            excesses = (builder.binary("and", builder.binary("add", each, byte), alignment - 1) for each in starts)
+            excess = builder.binary("min", *excesses)
+        self._suspect(Suspicion("misaligned-access", memory.name, alignment), excess, constant(1, INT64))
 
     def _lanes_holding(self, store: Apply, offset: Value, value: Value) -> Value:
         builder = self.builder

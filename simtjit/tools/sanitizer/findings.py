@@ -22,7 +22,10 @@ from simtjit.tools.sanitizer.undefined import undefined_texts, variable_of
 
 SEVERITIES = {
     **dict.fromkeys(("race", "uninitialized-read", "undefined-shuffle", "missing-pipe-sync"), "error"),
-    **dict.fromkeys(("barrier-after-exit", "index-outside-axis", "shuffle-control-range"), "warning"),
+    **dict.fromkeys(("unmatched-wait", "misaligned-access"), "error"),
+    **dict.fromkeys(
+        ("barrier-after-exit", "index-outside-axis", "shuffle-control-range", "shared-cache-line"), "warning"
+    ),
     **dict.fromkeys(("same-value-race", "warp-synchronous"), "note"),
 }
 _IGNORE = r"\s*simtjit:\s*ignore\[([^\]]*)\]"
@@ -104,10 +107,10 @@ def findings_of(
 ) -> Iterator[Finding]:
     program, comment = translation.program, translation.wording.comment
     # A read that races with the write that it was meant to see is one bug, not two.
-    racing = {id(probe) for each in occurrences if each.kind is Hazard.RACE for probe in (each.probe, each.other)}
+    racing = {id(probe.node) for each in occurrences if each.kind is Hazard.RACE for probe in (each.probe, each.other)}
     for each in occurrences:
         finding = _Describer(translation, launch, each).finding()
-        is_implied = each.kind is Hazard.UNDEFINED and id(each.probe) in racing
+        is_implied = each.kind is Hazard.UNDEFINED and id(each.probe.node) in racing
         if not is_implied and not _is_ignored(comment, finding.kind, each.probe.position, each.other.position):
             yield finding
     for barrier in late_barriers:
@@ -147,7 +150,7 @@ class _Describer:
         finding = Finding(kind, self.program.name, message, here.filename, here.lineno, self.array, self.index)
         finding.block, finding.thread, finding.count = self.thread.block, self.thread.number, self.found.times
         finding.advice, finding.details = advice, (self._line(self.probe, self.thread),)
-        if self.found.kind is not Hazard.SUSPECT:
+        if self.found.kind not in (Hazard.SUSPECT, Hazard.UNMATCHED_WAIT):
             finding.other_filename, finding.other_lineno = there.filename, there.lineno
             finding.other_block, finding.other_thread = self.other_thread.block, self.other_thread.number
             lines = *finding.details, self._line(self.other, self.other_thread)
@@ -155,7 +158,7 @@ class _Describer:
         return finding
 
     def _line(self, probe: Probe, thread: _Thread) -> str:
-        verbs = {Event.LOAD: "read", Event.STORE: "write", Event.ATOMIC: "atomic"}
+        verbs = {Event.LOAD: "read", Event.STORE: "write", Event.ATOMIC: "atomic", Event.WAIT: "wait"}
         verb = verbs.get(probe.action) or (
             "read"
             if probe.memory or variable_of(probe)
@@ -176,6 +179,8 @@ class _Describer:
     def _element(self) -> tuple[str | None, Index]:
         memory, element = self.probe.memory, self.found.element
         if memory is None:
+            if self.probe.suspicion and self.probe.suspicion.suspicion == "misaligned-access":
+                return self.probe.suspicion.array, None
             return (self.probe.suspicion.array, element) if self.probe.suspicion else (variable_of(self.probe), None)
         if memory.root.is_scattered:
             first = self.program.parameters.passed(memory.root, self.launch.words).address
@@ -214,6 +219,19 @@ class _Describer:
             advice = "give each thread its own element, or use an atomic"
         return "race", f"two warps access {self._named} with no barrier between them", advice
 
+    def _lost_update(self) -> tuple[str, str, str]:
+        message = f"lanes of one warp each read {self._named} and write it back, so all updates but one are lost"
+        return "race", message, "use an atomic, or let one lane do it"
+
+    def _unmatched_wait(self) -> tuple[str, str, str]:
+        (first, second), number = self.probe.pipes, self.found.element
+        message = f"pipe {second} waits for flag {number} from pipe {first}, which nothing sets, so the chip would hang"
+        return "unmatched-wait", message, "on every path, set a flag as often as it is waited for"
+
+    def _cache_line(self) -> tuple[str, str, str]:
+        message = f"two cores' scalar stores reach the 64-byte line of {self._named}, and one may undo the other"
+        return "shared-cache-line", message, "give each core whole lines, or store from SIMT code or with a copy"
+
     def _same_value(self) -> tuple[str, str, str]:
         return "same-value-race", f"unordered stores write the same bits to {self._named}", "one writer is enough"
 
@@ -234,6 +252,11 @@ class _Describer:
     def _suspect(self) -> tuple[str, str, str]:
         assert self.probe.suspicion is not None
         suspicion, _, axis = self.probe.suspicion
+        if suspicion == "misaligned-access":
+            message = (
+                f"this access to `{self.array}` must be aligned to {axis} bytes, but is {self.found.element} past that"
+            )
+            return suspicion, message, "pad the rows to a multiple of the vector's size, or take the members one by one"
         if suspicion == "shuffle-control-range":
             message = f"the shuffle's control is {self.index}, of which simtjit takes the low five bits"
             return suspicion, message, "keep it from 0 to 31, such as with `% 32`"

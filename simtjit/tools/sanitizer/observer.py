@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from simtjit.ops.observation import BLOCK, FIRST_VECTOR, MASK, PROBE, SCALARS, STEP, WARP
+from simtjit.ops.observation import BLOCK, FIRST_VECTOR, LISTED, MASK, PROBE, SCALARS, STEP, WARP
 from simtjit.support.dtypes import ALL_LANES, WARP_SIZE
 from simtjit.tools.instrument.toolkit import Words, lane_value, lowest_bit, octet, row
 from simtjit.tools.sanitizer import layout as at
 from simtjit.tools.sanitizer import pipes
 from simtjit.tools.sanitizer.layout import Event, Hazard
-from simtjit.tools.sanitizer.ordering import fence, open_barrier, owner_of, segment_of
-from simtjit.tools.sanitizer.races import cells_in_element, check, check_quiet_run, record, record_pair
+from simtjit.tools.sanitizer.ordering import fence, meet, open_barrier, owner_of, pass_through_flag, segment_of
+from simtjit.tools.sanitizer.races import (
+    cells_in_element,
+    check,
+    check_cache_line,
+    check_quiet_run,
+    record,
+    record_pair,
+)
 
 
 def _slot_of(state: Words, block: int) -> Words:
@@ -23,7 +30,7 @@ def _slot_of(state: Words, block: int) -> Words:
 
 def _start_block(state: Words, probe: Words, block: int) -> None:
     slot = _slot_of(state, -1)
-    for place in range(at.SLOT_WORDS if probe[at.PIPE_MARKS] else at.PIPE_CLOCKS):
+    for place in range(at.TILE_RELEASES if probe[at.PIPE_MARKS] else at.PIPE_CLOCKS):
         slot[place] = 0
     slot[at.NUMBER], slot[at.SLOT] = block, state[at.LATEST_SLOT]
     slot[at.START_TIME] = slot[at.BARRIER_TIME] = state[at.NOW]
@@ -46,38 +53,55 @@ def _report_undefined(state: Words, slot: Words, tag: int, use: int, thread: int
 
 def _check_element(
     state: Words, probe: Words, slot: Words, warp: int, event: int, access: int, element: int, is_same: bool
-) -> None:
-    check(state, probe, slot, warp, event, access, element, is_same)
+) -> bool:
+    has_rival = check(state, probe, slot, warp, event, access, element, is_same)
+    if probe[at.LINES]:
+        check_cache_line(state, probe, slot, access, element)
     if probe[at.PIPE_MARKS]:
-        pipes.check_pipes(state, probe, slot, event != Event.LOAD, access, element)
+        has_rival |= pipes.check_pipes(state, probe, slot, event != Event.LOAD, access, element)
+    return has_rival
 
 
 def _access(state: Words, probe: Words, slot: Words, warp: int, event: Words) -> None:
-    kind, mask = probe[at.EVENT], event[MASK]
+    """Only the compiled engine says that offsets have a step, so no short cut may change what is found."""
+    kind, mask, count = probe[at.EVENT], event[MASK], 0
     first = segment_of(state, slot, warp) << at.TIME_SHIFT | event[PROBE] << at.PROBE_SHIFT
+    unchanged = event[SCALARS] if kind == Event.STORE else ALL_LANES
     is_run = event[STEP] == 1 and mask == ALL_LANES and cells_in_element(probe) == 1 and kind != Event.ATOMIC
-    if is_run and not probe[at.PIPE_MARKS] and check_quiet_run(state, probe, slot, kind, first, event[FIRST_VECTOR]):
+    is_plain = not (probe[at.PIPE_MARKS] or probe[at.FLAGS] or probe[at.SETTLES] or probe[at.PIECES])
+    if is_run and is_plain and check_quiet_run(state, probe, slot, first, event[FIRST_VECTOR], ALL_LANES ^ unchanged):
         return
-    if event[STEP] == 0 and kind == Event.LOAD:
-        mask &= -mask
     while mask:
         lane = lowest_bit(mask)
         element, mask = lane_value(event, lane), mask & (mask - 1)
-        if kind != Event.STORE or not _has_a_higher_twin(state, event, first, lane, mask):
-            is_same = kind == Event.STORE and event[SCALARS] >> lane & 1 != 0
-            _check_element(state, probe, slot, warp, kind, first + lane, element, is_same)
+        if kind != Event.STORE or not _has_a_higher_twin(state, probe, event, first, lane, mask):
+            is_same = kind == Event.STORE and unchanged >> lane & 1 != 0
+            count += -WARP_SIZE if _check_element(state, probe, slot, warp, kind, first + lane, element, is_same) else 1
+            if count == 2 and event[STEP] == 0:
+                return  # the other lanes would add nothing
 
 
-def _has_a_higher_twin(state: Words, event: Words, first: int, lane: int, higher: int) -> bool:
-    """Of the lanes that store to one element, the highest counts. If it stores other bits, that is a race."""
+def _has_a_higher_twin(state: Words, probe: Words, event: Words, first: int, lane: int, higher: int) -> bool:
+    """Of the lanes that store to one element, the highest counts."""
     if event[STEP] == 1:
         return False
-    element, top = lane_value(event, lane), 0
-    for twin in range(WARP_SIZE):
-        top = max(top, twin if (higher >> twin & 1 != 0) & (lane_value(event, twin) == element) else 0)
-    if top and event[SCALARS + 1] >> lane & 1:
-        record_pair(state, Hazard.RACE, first + top, first + lane, element)
-    return top != 0
+    element, twins = lane_value(event, lane), higher
+    if event[STEP] == LISTED:
+        for other in range(WARP_SIZE):
+            twins &= ~((event[FIRST_VECTOR + other] != element) << other)
+    updating = event[SCALARS + 2] & ~event[SCALARS]
+    if twins & updating and updating >> lane & 1:
+        read = first >> at.TIME_SHIFT << at.TIME_SHIFT | probe[at.READER] << at.PROBE_SHIFT
+        record_pair(state, Hazard.LOST_UPDATE, first + _highest_bit(twins & updating), read + lane, element)
+    elif twins and event[SCALARS + 1] >> lane & 1:
+        record_pair(state, Hazard.RACE, first + _highest_bit(twins), first + lane, element)
+    return twins != 0
+
+
+def _highest_bit(bits: int) -> int:
+    while bits & (bits - 1):
+        bits &= bits - 1
+    return lowest_bit(bits)
 
 
 def _copy(state: Words, target: Words, slot: Words, event: Words) -> None:
@@ -89,7 +113,7 @@ def _copy(state: Words, target: Words, slot: Words, event: Words) -> None:
         for column in range(event[SCALARS + 1]):
             to = event[SCALARS + 2] + line * event[SCALARS + 3] + column * event[SCALARS + 4]
             start = event[SCALARS + 5] + line * event[SCALARS + 6] + column * event[SCALARS + 7]
-            if source[at.READS]:
+            if source[at.IS_FOLLOWED]:
                 _check_element(state, source, slot, warp, Event.LOAD, access + (1 << at.PROBE_SHIFT), start, False)
             is_same = True
             for byte in range(size):
@@ -122,7 +146,7 @@ def observe(state: Words, event: Words) -> int:
     probe = row(state[at.PROBES], event[PROBE], at.PROBE_WORDS)
     kind = probe[at.EVENT]
     state[at.IS_FULL] |= state[at.NOW] + 1 >= state[at.MAX_SEGMENTS]
-    if state[at.IS_FULL] or (kind == Event.LOAD and not probe[at.READS]):
+    if state[at.IS_FULL] or (kind <= Event.ATOMIC and not probe[at.IS_FOLLOWED]):
         return 0
     if kind == Event.BLOCK_START:
         _start_block(state, probe, event[BLOCK])
@@ -139,6 +163,7 @@ def observe(state: Words, event: Words) -> int:
     elif kind <= Event.SUSPECT:
         _each_lane(state, probe, slot, warp, event)
     elif kind == Event.BLOCK_END:
+        pipes.report_unmatched(state, slot)
         slot[at.NUMBER] = -1
     elif kind <= Event.THREADS_END:
         open_barrier(state, slot)
@@ -148,8 +173,15 @@ def observe(state: Words, event: Words) -> int:
         _pass_barrier(state, slot, warp, kind == Event.GRID_BARRIER)
     elif kind <= Event.BLOCK_FENCE:
         fence(state, slot, warp, kind == Event.FENCE)
+    elif kind == Event.LANES_MEET:
+        for lane in range(WARP_SIZE):
+            if event[MASK] >> lane & 1:
+                meet(state, slot, warp, lane, lane_value(event, lane) & event[MASK])
+    elif kind <= Event.WARP_LEAVES:
+        release = row(slot, at.TILE_RELEASES + event[SCALARS] * at.RELEASE_WORDS, 1)
+        pass_through_flag(state, slot, warp, release, kind == Event.WARP_LEAVES, kind == Event.WARP_ARRIVES, True)
     else:
-        pipes.synchronise(state, probe, slot, event[SCALARS])
+        pipes.synchronise(state, probe, slot, event[PROBE], event[SCALARS])
     if is_operation or kind == Event.THREADS_END:
         pipes.end_operation(state, slot, probe[at.PIPE])
     return 0

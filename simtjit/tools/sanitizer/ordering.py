@@ -6,6 +6,7 @@ a vector clock would need an entry for every warp of the launch.
 
 from __future__ import annotations
 
+from simtjit.support.dtypes import WARP_SIZE
 from simtjit.tools.instrument.toolkit import Words, row, words
 from simtjit.tools.sanitizer import layout as at
 
@@ -48,6 +49,9 @@ def _join(state: Words, owner: int, a: int, b: int) -> int:
 
 
 def fence(state: Words, slot: Words, warp: int, reaches_all_blocks: bool) -> None:
+    if not state[at.HAS_CHAINS]:
+        slot[at.SEGMENT + warp] = 0
+        return
     number = _new_fact(state, owner_of(slot, warp), slot[at.KNOWN + warp], 0)
     fact, fences, bucket = _fact(state, number), words(state[at.LAST_FENCES]), slot[at.NUMBER] % state[at.FENCE_BUCKETS]
     if not state[at.IS_FULL]:
@@ -61,20 +65,81 @@ def fence(state: Words, slot: Words, warp: int, reaches_all_blocks: bool) -> Non
         slot[at.KNOWN_TO_ALL + warp] = number
 
 
-def pass_through_flag(state: Words, slot: Words, warp: int, flag: Words, reads_it: bool, writes_it: bool) -> None:
-    """A flag holds what was released to every block, and what to one block, whose number follows."""
-    owner = owner_of(slot, warp)
-    known, known_to_all = slot[at.KNOWN + warp], slot[at.KNOWN_TO_ALL + warp]
-    to_all = _join(state, owner, flag[0], known_to_all)
-    to_block = flag[1] if flag[2] == slot[at.NUMBER] else 0
-    if known != known_to_all:
-        to_block = _join(state, owner, to_block, known)
-        if writes_it:
-            flag[1], flag[2] = to_block, slot[at.NUMBER]
+def node_at(state: Words, number: int) -> Words:
+    return row(state[at.NODES], number, at.NODE_WORDS)
+
+
+def new_node(state: Words, content: int, following: int) -> int:
+    number = state[at.FREE_NODE]
+    if number:
+        state[at.FREE_NODE] = node_at(state, number)[at.NEXT]
+    elif state[at.NODE_COUNT] + 1 == state[at.MAX_NODES]:
+        state[at.IS_FULL] = 1
+        return 0
+    else:
+        number = state[at.NODE_COUNT] = state[at.NODE_COUNT] + 1
+    node_at(state, number)[at.CONTENT], node_at(state, number)[at.NEXT] = content, following
+    return number
+
+
+def forget_releases(state: Words, flag: Words) -> None:
+    if flag[at.TO_ALL]:
+        flag[at.TO_ALL] = 0
+    number = flag[at.TO_BLOCKS]
+    while number:
+        node_at(state, number)[at.CONTENT], number = 0, node_at(state, number)[at.NEXT]
+
+
+def _release_to_block(state: Words, slot: Words, flag: Words, is_wanted: bool) -> int:
+    """Return the node of this block. There is one for each slot, since a block that has ended needs none."""
+    number = flag[at.TO_BLOCKS]
+    while number and node_at(state, number)[at.NODE_SLOT] != slot[at.SLOT]:
+        number = node_at(state, number)[at.NEXT]
+    if is_wanted and not number:
+        number = flag[at.TO_BLOCKS] = new_node(state, 0, flag[at.TO_BLOCKS])
+    node = node_at(state, number)
+    if number and (node[at.NODE_BLOCK] != slot[at.NUMBER] or node[at.NODE_SLOT] != slot[at.SLOT]):
+        node[at.CONTENT], node[at.NODE_BLOCK], node[at.NODE_SLOT] = 0, slot[at.NUMBER], slot[at.SLOT]
+    return number
+
+
+def pass_through_flag(
+    state: Words, slot: Words, warp: int, flag: Words, reads_it: bool, writes_it: bool, is_shared: bool
+) -> None:
+    """A flag in shared memory holds nothing of the block that had the slot before."""
+    owner, known, known_to_all = owner_of(slot, warp), slot[at.KNOWN + warp], slot[at.KNOWN_TO_ALL + warp]
+    if is_shared and flag[at.GIVEN_AT] < slot[at.START_TIME]:
+        forget_releases(state, flag)
+    number = _release_to_block(state, slot, flag, writes_it and known != known_to_all)
+    to_all = _join(state, owner, flag[at.TO_ALL], known_to_all)
+    to_block = _join(
+        state, owner, node_at(state, number)[at.CONTENT] if number else 0, known if known != known_to_all else 0
+    )
     if writes_it:
-        flag[0] = to_all
+        flag[at.TO_ALL], flag[at.GIVEN_AT] = to_all, state[at.NOW]
+        if number:
+            node_at(state, number)[at.CONTENT] = to_block
     if reads_it:
         slot[at.KNOWN + warp], slot[at.KNOWN_TO_ALL + warp] = _join(state, owner, to_all, to_block), to_all
+
+
+def _meeting_times(state: Words, slot: Words, warp: int, lane: int) -> Words:
+    return row(state[at.MEETING_TIMES], (slot[at.SLOT] * at.SCALAR_UNIT + warp) * WARP_SIZE + lane, WARP_SIZE)
+
+
+def meet(state: Words, slot: Words, warp: int, lane: int, others: int) -> None:
+    """A fence has just ended the warp's segment."""
+    times, now = _meeting_times(state, slot, warp, lane), state[at.NOW]
+    for other in range(WARP_SIZE):
+        times[other] = now if others >> other & 1 else times[other]
+
+
+def is_in_step(state: Words, slot: Words, warp: int, earlier: int, lane: int) -> bool:
+    """Say whether only lock-step puts an earlier access of this warp before one of `lane`."""
+    other = earlier % WARP_SIZE
+    if other == lane and not earlier & at.SEVERAL:
+        return False
+    return not state[at.MEETING_TIMES] or _meeting_times(state, slot, warp, lane)[other] <= earlier >> at.TIME_SHIFT
 
 
 def open_barrier(state: Words, slot: Words) -> None:
@@ -139,5 +204,5 @@ def relation(state: Words, slot: Words, warp: int, access: int, floor: int) -> i
         return ORDERED
     if owner == owner_of(slot, warp):
         return SAME_WARP
-    root = slot[at.KNOWN + warp]
+    root = slot[at.KNOWN + warp] if state[at.HAS_CHAINS] else 0
     return ORDERED if root and _is_known(state, root, segment, owner) else UNORDERED

@@ -3,24 +3,33 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from simtjit.execution.launch import Launch
 from simtjit.ir.nodes import Memory, Program, Space
-from simtjit.ops.atomics import AtomicExchange
+from simtjit.support.dtypes import WARP_SIZE
 from simtjit.support.errors import Error
 from simtjit.tools.instrument.observers import Arena, address_of_observer
 from simtjit.tools.sanitizer import layout as at
 from simtjit.tools.sanitizer.events import Probe
 from simtjit.tools.sanitizer.findings import Occurrence
-from simtjit.tools.sanitizer.layout import Event, Hazard
+from simtjit.tools.sanitizer.layout import Event, Hazard, History
 from simtjit.tools.sanitizer.observer import observe
 
 _MOST_SEGMENTS, _MOST_FACTS = 1 << 33, 1 << 28
-_SHADOWS = {Event.STORE: at.WRITES, Event.LOAD: at.READS, Event.ATOMIC: at.ATOMICS}
+_MOST_NODES = 1 << 30
+_WRITES = (History.WRITES, History.FLAG_WRITES)
+# What an access of each kind conflicts with.
+_RIVALS = {
+    History.WRITES: (*_WRITES, History.READS, History.GUESSES, History.ATOMICS),
+    History.FLAG_WRITES: (*_WRITES, History.READS),
+    History.READS: (*_WRITES, History.ATOMICS),
+    History.GUESSES: (History.WRITES,),
+    History.ATOMICS: (History.WRITES, History.READS),
+}
 
 
 @dataclass
@@ -46,7 +55,7 @@ def _of_pieces(program: Program, launch: Launch) -> _Region:
     origins = {each: program.parameters.passed(each, launch.words).address for each in program.parameters.arrays}
     region = _Region(0, origins)
     for address, size, _ in launch.pieces:
-        start = region.size + -region.size % 8 + address % 8
+        start = region.size + -region.size % (1 << at.LINE_SHIFT) + address % 8
         region.pieces.append((address, start))
         region.size = start + size
     return region
@@ -67,8 +76,12 @@ def _of_arguments(program: Program, launch: Launch) -> Iterator[_Region]:
     yield region
 
 
-def _is_poison(probe: Probe) -> bool:
-    return probe.event is Event.COPY and probe.node is not None and probe.node.attrs.source.space is Space.TABLE
+def _rivals_of(probe: Probe) -> list[History]:
+    return [History.UNSEEN if each is History.ATOMICS and probe.heeds else each for each in _RIVALS[probe.history]]
+
+
+def _pipe_number(name: str) -> int:
+    return at.PIPES.index(name if name in at.PIPES else "other")
 
 
 class Shadow:
@@ -77,15 +90,17 @@ class Shadow:
             raise Error(f"`{program.name}` has too many accesses for the sanitizer, once its calls are inlined")
         self._arena, self._probes, self._launch = Arena(), probes, launch
         self._slots = 2 * launch.window if parks else 1  # a block that faults never gives its slot back
-        self._has_fences = any(probe.event in (Event.FENCE, Event.BLOCK_FENCE) for probe in probes)
+        events = {probe.event for probe in probes}
+        has_flags = Event.WARP_ARRIVES in events or any(probe.is_flag for probe in probes)
+        self._has_chains = has_flags and not events.isdisjoint((Event.FENCE, Event.BLOCK_FENCE))
         self._rows = self._arena.table([self._row(probe) for probe in probes])
-        accesses = [number for number, probe in enumerate(probes) if probe.action in _SHADOWS and probe.memory]
+        accesses = [number for number, probe in enumerate(probes) if probe.action <= Event.ATOMIC and probe.memory]
         for region in _regions(program, launch, probes):
             self._cover(region, [number for number in accesses if self._root(number) in region.origins])
-        if self._rows[:, at.PIPE_MARKS].any():
+        if self._rows[:, at.PIPE_MARKS].any() or Event.WAIT in events:
             self._rows[self._rows[:, at.EVENT] == Event.BLOCK_START, at.PIPE_MARKS] = 1
         self._findings = self._arena.table(np.zeros((at.MAX_FINDINGS, at.FINDING_WORDS), np.int64))
-        self._state = self._new_state()
+        self._state = self._new_state(Event.LANES_MEET in events)
         self.address = self._state.ctypes.data
 
     def _root(self, number: int) -> Memory | None:
@@ -94,58 +109,84 @@ class Shadow:
 
     def _row(self, probe: Probe) -> list[int]:
         row = [0] * at.PROBE_WORDS
-        pipes = [at.PIPES.index(name if name in at.PIPES else "other") for name in probe.pipes]
-        row[at.EVENT], row[at.IS_SCALAR], row[at.PIPE], row[at.OTHER_PIPE] = (
-            probe.event,
-            probe.is_scalar,
-            pipes[0],
-            pipes[-1],
-        )
-        row[at.IS_USED], row[at.REPLACES], row[at.IS_POISON] = (
-            probe.is_used,
-            probe.node is not None and probe.node.is_a(AtomicExchange),
-            _is_poison(probe),
-        )
-        row[at.IS_FLAG] = probe.event is Event.ATOMIC or (
-            probe.node is not None and getattr(probe.node.attrs, "is_flag", False)
-        )
+        row[at.PIPE], row[at.OTHER_PIPE] = _pipe_number(probe.pipes[0]), _pipe_number(probe.pipes[-1])
+        row[at.EVENT], row[at.IS_SCALAR], row[at.READER] = probe.event, probe.is_scalar, probe.reader
+        row[at.IS_USED], row[at.IS_FLAG] = probe.is_used, probe.is_flag
         row[at.SIZE] = probe.memory.dtype.size if probe.memory else 0
         return row
 
     def _cover(self, region: _Region, numbers: list[int]) -> None:
-        """Memory that the kernel only reads needs no shadow, and no memory needs one for what is never done to it."""
-        real = [number for number in numbers if not _is_poison(self._probes[number])]
-        actions = {self._probes[number].action for number in real}
-        if not real or (actions == {Event.LOAD} and not region.is_shared):
+        """A kind of access has a shadow only if the kernel has some that could conflict with it."""
+        probes, rows = {number: self._probes[number] for number in numbers}, self._rows
+        if all(probe.action is Event.LOAD for probe in probes.values()):
             return
-        shift = int(self._rows[real, at.SIZE].min()).bit_length() - 1
+        shift = int(rows[numbers, at.SIZE].min()).bit_length() - 1
         cells = math.ceil(region.size / (1 << shift))
-        widths = {_SHADOWS[action]: 1 for action in actions}
-        if region.is_shared:
-            widths |= {at.WRITES: 1, at.TAGS: 1}
-        if self._has_fences and self._rows[real, at.IS_FLAG].any():
-            widths[at.FLAGS] = 3
-        if any(root.tiles for root in region.origins):
-            widths[at.PIPE_MARKS] = 2 * at.PIPE_COUNT
-        is_dense = not region.is_shared and 1 << 18 <= cells <= 2 * self._launch.grid.threads
-        for place, width in widths.items():
-            words = cells * width * (self._slots if region.is_shared else 1)
-            self._rows[numbers, place] = self._arena.reserve(words, will_fill=is_dense and width == 1)
-        self._rows[numbers, at.SHIFT], self._rows[numbers, at.CELLS] = shift, cells * region.is_shared
-        self._rows[numbers, at.ORIGIN] = [region.origins[root] for root in map(self._root, numbers) if root]
+        words, is_dense = (
+            cells * (self._slots if region.is_shared else 1),
+            1 << 18 <= cells <= 2 * self._launch.grid.threads,
+        )
+        made = {probe.history for probe in probes.values()}
+        made |= {History.UNSEEN} if History.ATOMICS in made else set()
+        needed = made.intersection(each for probe in probes.values() for each in _rivals_of(probe))
+        needed |= {History.REPLACED} if History.WRITES in made else set()
+        filled = needed - {History.REPLACED} if is_dense and not region.is_shared else ()
+        shadows = {each: self._arena.reserve(2 * words, words * (each in filled)) for each in needed}
+        has_flags = self._has_chains and any(probe.is_flag for probe in probes.values())
+        flags = self._arena.reserve(words * at.RELEASE_WORDS) if has_flags else 0
+        rows[numbers, at.SHIFT], rows[numbers, at.CELLS], rows[numbers, at.MORE_BYTES] = (
+            shift,
+            cells * region.is_shared,
+            8 * words,
+        )
+        rows[numbers, at.ORIGIN] = [region.origins[root] for root in map(self._root, numbers) if root]
+        rows[numbers, at.PIPE_MARKS], rows[numbers, at.IS_FOLLOWED] = (
+            self._pipe_marks(region, probes.values(), words),
+            1,
+        )
+        for number, probe in probes.items():
+            row, rivals = rows[number], [each for each in _rivals_of(probe) if each in shadows]
+            row[at.OWN], row[at.RIVAL_COUNT] = shadows.get(probe.history, 0), len(rivals)
+            row[at.RIVALS : at.RIVALS + len(rivals)] = [shadows[each] for each in rivals]
+            row[at.WRITE_RIVALS] = sum(each in _WRITES for each in rivals)
+            row[at.OWN_UNSEEN] = shadows.get(History.UNSEEN, 0) * (probe.history is History.ATOMICS)
+            row[at.OWN_REPLACED] = shadows.get(History.REPLACED, 0) * (probe.history is History.WRITES)
+            row[at.SETTLES] = shadows.get(History.ATOMICS, 0) * (probe.heeds and probe.action is Event.STORE)
+            row[at.FLAGS] = flags * (probe.is_flag or probe.action is Event.STORE)
+            if probe.action is not Event.STORE:
+                row[at.IS_FOLLOWED] = row[[at.OWN, at.OWN_UNSEEN, at.RIVAL_COUNT, at.FLAGS, at.PIPE_MARKS]].any()
+        cached = [number for number, probe in probes.items() if probe.is_scalar and probe.event is Event.STORE]
+        if cached and not region.is_shared:
+            rows[cached, at.LINES] = self._arena.reserve((region.size >> at.LINE_SHIFT) + 1)
         if region.pieces:
             table = self._arena.table(region.pieces)
-            self._rows[numbers, at.PIECES], self._rows[numbers, at.PIECE_COUNT] = table.ctypes.data, len(table)
+            rows[numbers, at.PIECES], rows[numbers, at.PIECE_COUNT] = table.ctypes.data, len(table)
 
-    def _new_state(self) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
+    def _pipe_marks(self, region: _Region, probes: Iterable[Probe], words: int) -> int:
+        uses = {(_pipe_number(probe.pipes[0]), probe.action is not Event.LOAD) for probe in probes}
+        if region.is_shared and not any(root.tiles for root in region.origins):
+            return 0
+        # The scalar unit has its value from global memory before it issues anything else.
+        marked = uses - ({(at.PIPES.index("S"), False)} if not region.is_shared else set())
+        marked = {(pipe, writes) for pipe, writes in marked if any(a != pipe and (writes or b) for a, b in uses)}
+        places = [(pipe, writes) for writes in (False, True) for pipe in range(at.PIPE_COUNT)]
+        if not marked and not region.is_shared:
+            return 0
+        return self._arena.table([self._arena.reserve(words) if each in marked else 0 for each in places]).ctypes.data
+
+    def _new_state(self, has_meetings: bool) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
         arena = self._arena
         state, slots = arena.table([0] * at.STATE_WORDS), arena.table(np.zeros((self._slots, at.SLOT_WORDS), np.int64))
         slots[:, at.NUMBER] = -1
         state[at.OBSERVER] = address_of_observer(observe)
         state[[at.PROBES, at.FINDINGS, at.BLOCKS]] = [each.ctypes.data for each in (self._rows, self._findings, slots)]
-        state[[at.NOW, at.GRID_TIME, at.SLOT_COUNT, at.HAS_FENCES]] = 1, 1, self._slots, self._has_fences
+        state[[at.NOW, at.GRID_TIME, at.SLOT_COUNT, at.HAS_CHAINS]] = 1, 1, self._slots, self._has_chains
         state[at.OWNERS], state[at.MAX_SEGMENTS] = arena.reserve_up_to(_MOST_SEGMENTS, 1)
-        if self._has_fences:
+        if has_meetings:
+            state[at.MEETING_TIMES] = arena.reserve(self._slots * at.SCALAR_UNIT * WARP_SIZE**2)
+        if self._has_chains:
+            state[at.NODES], state[at.MAX_NODES] = arena.reserve_up_to(_MOST_NODES, at.NODE_WORDS)
+            state[at.SEEN] = arena.reserve(2 * at.SEEN_ROWS)
             state[at.FACTS], most = arena.reserve_up_to(_MOST_FACTS, at.FACT_WORDS)
             state[at.PENDING], state[at.MAX_FACTS] = arena.reserve_up_to(most, 1)
             state[at.LAST_FENCES], state[at.FENCE_BUCKETS] = arena.reserve_up_to(

@@ -1,0 +1,1 @@
+"""Random kernels that may race, and a brute-force judge of what the sanitizer should say."""
