@@ -79,6 +79,7 @@ class WarpsMeet(Mark):
 
     class Attrs(NamedTuple):
         arrives: bool
+        counters: Memory  # by which it waits. They order more than the meeting does, so the sanitizer passes over them
 
     signature = Signature((INT64,))
 

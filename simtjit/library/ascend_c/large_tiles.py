@@ -96,7 +96,7 @@ def _sync(context: TypingContext, group: Group) -> None:
         with builder.uncounted():  # a quick warp may arrive at the next meeting before a slow one has left this one
             turn = builder.convert(builder.compare("ne", builder.binary("and", before, warps), 0), INT64)
             meeting = builder.binary("add", builder.binary("multiply", counter, 2), turn)
-        builder.effect("warps_meet", meeting, arrives=True)
+        builder.effect("warps_meet", meeting, arrives=True, counters=arrivals)
         last = builder.binary("or", before, warps - 1)
         done, loop = Block(), Loop(builder.position)
         done.body.end = loop
@@ -105,7 +105,7 @@ def _sync(context: TypingContext, group: Group) -> None:
             branch = builder.branch(builder.compare("le", builder.binary("subtract", arrived, last), 0))
         branch.then.end, branch.otherwise.end = Jump(loop), Jump(done)
         builder.region.statements.append(done)
-        builder.effect("warps_meet", meeting, arrives=False)
+        builder.effect("warps_meet", meeting, arrives=False, counters=arrivals)
     builder.effect("threadfence_block")
     builder.effect("lanes_meet", constant(ALL_LANES, UINT32))
 

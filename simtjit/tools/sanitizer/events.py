@@ -80,6 +80,8 @@ class Events(Instrumenter[Probe]):
         self.needed = needed_values(program.root)
         has_fences = any(node.is_a(DeviceFence, BlockFence) for node in applies(program.root))
         self._safe = safe_accesses(program, keeps_atomics=has_fences)
+        counters = {node.attrs.counters for node in applies(program.root) if node.is_a(WarpsMeet)}
+        self._safe.update(node for node in applies(program.root) if node.element and node.element.memory in counters)
         self._guesses, self._heeding = idioms.guesses(program), idioms.heeding(program)
         self._updates = idioms.updates(program)
         # Where each lane last read, until a barrier comes between that and its store.

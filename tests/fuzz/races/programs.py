@@ -61,8 +61,8 @@ class Writer:
                 steps += [f"while simt.atomic_or({flag}, 0) < {place if is_gathered else 1}:", "    pass"]
             steps += [f"sink += {element}"] if is_gathered and not is_last else self.access(element) * self.chance(0.9)
             if not (flag and is_gathered):
-                flag = f"{'g' if is_shared and self.chance(0.7) else 'f'}[{next(self.flags)}{'' if not is_shared else ' + 0 * b'}]"
-                flag = flag.replace("0 * b", "96 * b") if flag[0] == "f" else flag
+                flag = "f[{}]" if not is_shared else "g[{}]" if self.chance(0.7) else "f[{} + 96 * b]"
+                flag = flag.format(next(self.flags))
             steps += [self.pick(*FENCES), *self.access(element) * self.chance(0.08), f"simt.atomic_add({flag}, 1)"]
             lines.append(self.under(f"{who} and t % 32 == 0", steps))
         return [line for part in (sorted(lines, key=lambda _: self.random.random())) for line in part]
