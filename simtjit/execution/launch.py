@@ -120,6 +120,23 @@ class Fault(NamedTuple):
     position: Position
     block: int
     thread: int
+    other: Position | None = None  # the barrier at which another warp waits
+
+
+class LateBarrier(NamedTuple):
+    """A barrier that opened after some threads had ended."""
+
+    position: Position
+    is_skipped: bool  # some of those came to their end by another way than an early `return`
+
+    @property
+    def message(self) -> str:
+        what = "skip this barrier, and end without it" if self.is_skipped else "returned before this barrier"
+        return f"some threads of the block {what}"
+
+    @property
+    def advice(self) -> str:
+        return _BARRIER_ADVICE if self.is_skipped else "keep those threads running, and guard their work with `if`"
 
 
 class Printed(NamedTuple):
@@ -132,7 +149,7 @@ class Printed(NamedTuple):
 
 class Outcome(NamedTuple):
     faults: Sequence[Fault]
-    late_barriers: Sequence[Position]  # barriers that opened after some threads had returned
+    late_barriers: Sequence[LateBarrier]
     printed: Iterable[Printed]  # in order of block
 
     @property

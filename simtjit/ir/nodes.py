@@ -191,6 +191,7 @@ class Threads:
 class Jump:
     target: Target
     operands: list[Value] = field(default_factory=list)
+    is_return: bool = False  # a `return` that ends threads ahead of a barrier. A pass may lose this, but not invent it
 
 
 @dataclass(eq=False)

@@ -58,7 +58,8 @@ class Rewriter:
         if isinstance(source.end, Jump):
             target = self.targets[source.end.target]
             operands = self.passed(source.end.target, source.end.operands)
-            self.jumps[target].append(self.builder.jump(target, operands))
+            self.jumps[target].append(jump := self.builder.jump(target, operands))
+            jump.is_return = source.end.is_return
         elif isinstance(source.end, If):
             self.branch(source.end)
         elif isinstance(source.end, Loop):

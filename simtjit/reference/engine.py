@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from simtjit.execution.deadlock import History, Judge, digest
-from simtjit.execution.launch import GRACE_AFTER_FAULT, Fault, Launch, Outcome
+from simtjit.execution.launch import GRACE_AFTER_FAULT, Fault, LateBarrier, Launch, Outcome
 from simtjit.execution.stop_report import explain_interrupt
 from simtjit.ir.nodes import Apply, Program, Space, memories_of
 from simtjit.ir.usage import needed_values
@@ -31,7 +31,8 @@ def run(program: Program, launch: Launch) -> Outcome:
         raise
     finally:
         device.progress.clear()
-    return Outcome(scheduler.faults, list(device.late_barriers), sorted(device.printed, key=lambda line: line.block))
+    late = [LateBarrier(*each) for each in device.late_barriers.items()]
+    return Outcome(scheduler.faults, late, sorted(device.printed, key=lambda line: line.block))
 
 
 class _Scheduler:

@@ -64,7 +64,7 @@ class Device:
     deadline: float
     progress: Progress
     started: int = 0  # blocks
-    late_barriers: dict[Position, None] = field(default_factory=dict)
+    late_barriers: dict[Position, bool] = field(default_factory=dict)  # whether each was skipped
     printed: list[Printed] = field(default_factory=list)
     printed_words: dict[int, int] = field(default_factory=dict)  # by core
 
@@ -107,8 +107,9 @@ class BlockRun:
                 elif reached is not None and reached.op.yields:
                     spinning[warp] = reached
                 elif reached is not None:
-                    if barrier not in (None, reached):
-                        raise Stop(warp.fault_at(reached.position, BARRIERS_DIFFER, warp.active))
+                    if barrier is not None and barrier is not reached:
+                        fault = warp.fault_at(reached.position, BARRIERS_DIFFER, warp.active)
+                        raise Stop(fault._replace(other=barrier.position))
                     barrier = reached
                     waiting.add(warp)
             if turning:  # no program has both turns and waits
@@ -122,7 +123,8 @@ class BlockRun:
                     yield wait
                 continue
             if barrier is not None and sum(warp.active.sum() for warp in waiting) < count:
-                self.device.late_barriers[barrier.position] = None
+                late = self.device.late_barriers
+                late[barrier.position] = late.get(barrier.position, False) or any(each.ran_out for each in warps)
             ready, waiting, barrier = [warp for warp in warps if warp in waiting], set(), None
         del self.warps[1:]
 
@@ -146,6 +148,7 @@ class WarpRun:
         self.block, self.number, self.values = block, number, values
         self.active = self.alive = lanes
         self.thread_count = 0
+        self.ran_out = False  # some lanes have ended, and not by an early `return`
         self.defined_in: dict[Value, Mask] = {}
         self.private: dict[Memory, Elements] = {}
         self.arrivals: dict[Target, list[tuple[Mask, list[Lanes]]]] = {}
@@ -236,6 +239,7 @@ class WarpRun:
             self.arrivals[end.target].append((self.active, [self.read(each) for each in end.operands]))
             if isinstance(end.target, Threads):
                 self.alive = self.alive & ~self.active
+                self.ran_out |= not end.is_return
         elif isinstance(end, If):
             lanes, condition = self.active, self.read(end.condition)
             for side, taking in ((end.then, lanes & condition), (end.otherwise, lanes & ~condition)):

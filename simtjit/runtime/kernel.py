@@ -252,9 +252,10 @@ class Kernel(Decorated):
         if outcome.printed:
             write_output(outcome.printed, outcome.fault)
         if outcome.fault is not None:
-            raise fault_error(self.name, self._source.dialect, outcome.fault, outcome.faults)
+            programs = [each.translation.program for each in list(self._overloads.values())]
+            raise fault_error(self.name, self._source.dialect, outcome.fault, outcome.faults, programs)
         for barrier in outcome.late_barriers:
-            key = (engine, barrier.filename, barrier.lineno)
+            key = (engine, barrier.position.filename, barrier.position.lineno)
             if key not in self._warned:
                 warn_of_late_barrier(barrier)
                 self._warned.add(key)

@@ -12,6 +12,7 @@ from simtjit.ir.nodes import If, Program, applies
 from simtjit.ir.usage import written_memories
 from simtjit.ops.observation import Breakpoint
 from simtjit.ops.synchronisation import GridSync
+from simtjit.passes.barriers import keep_early_returns
 from simtjit.passes.branch_order import orderable_branches, swap, swapped_branches
 from simtjit.passes.turns import add_turns
 from simtjit.passes.waits import add_waits
@@ -24,6 +25,7 @@ from simtjit.support.vendor_errors import InvalidType
 class Overload:
     def __init__(self, translation: Translation) -> None:
         self.translation = translation
+        keep_early_returns(translation.program)
         self.written = {memory.name: position for memory, position in written_memories(translation.program).items()}
         self.syncs_grid = any(node.is_a(GridSync) for node in applies(translation.program.root))
         waiting = add_waits(translation.program)

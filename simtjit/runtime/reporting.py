@@ -7,8 +7,10 @@ import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from simtjit.execution.launch import MAX_PRINTED_WORDS, Fault, Printed
+from simtjit.execution.launch import BARRIER_SKIPPED, MAX_PRINTED_WORDS, Fault, LateBarrier, Printed
 from simtjit.execution.stop_report import whereabouts
+from simtjit.ir.nodes import Program
+from simtjit.passes.barriers import opposite_barrier
 from simtjit.semantics.dialects import Dialect
 from simtjit.semantics.formatting import render
 from simtjit.support.dtypes import WARP_SIZE
@@ -31,22 +33,45 @@ def write_output(printed: Iterable[Printed], fault: Fault | None) -> None:
     sys.stdout.write("".join(texts))
 
 
-def fault_error(kernel: str, dialect: Dialect, fault: Fault, faults: Sequence[Fault]) -> KernelFault:
+def fault_error(
+    kernel: str, dialect: Dialect, fault: Fault, faults: Sequence[Fault], programs: Iterable[Program]
+) -> KernelFault:
+    """`programs` are the kernel's translations, one of which ran."""
     warp, lane = divmod(fault.thread, WARP_SIZE)
     where = f"kernel `{kernel}`, block {fault.block}, thread {fault.thread} (warp {warp}, lane {lane})"
     kind = also_being(KernelFault, RuntimeFailure) if dialect.raises_vendor_errors else KernelFault
     others = [each for each in faults if each is not fault and each.kind == fault.kind in ("deadlock", "timeout")]
-    notes = where, *(f"also {line}" for line in whereabouts(others)), help_note(fault.advice)
+    notes = (
+        where,
+        _other_barrier(fault, programs),
+        *(f"also {line}" for line in whereabouts(others)),
+        help_note(fault.advice),
+    )
     error = kind(fault.position.describe(f"{fault.kind}: {fault.message}", *notes))
     error.kind, error.block, error.thread = fault.kind, fault.block, fault.thread
     error.filename, error.lineno = fault.position.filename, fault.position.lineno
+    error.findings = []
     return error
 
 
-def warn_of_late_barrier(barrier: Position) -> None:
+def _other_barrier(fault: Fault, programs: Iterable[Program]) -> str:
+    """The engines know where another warp waits. Lanes of the same warp have not yet come to their barrier."""
+    other, text = fault.other, "the other warp waits at"
+    if fault.message == BARRIER_SKIPPED.message:
+        found = (opposite_barrier(each, fault.position) for each in programs)
+        other, text = next(filter(None, found), None), "the other side of the branch has its own barrier, at"
+    places = []
+    while other is not None:
+        places.append(f"{other.filename}:{other.lineno}: {other.text.strip()}")
+        other = other.caller
+    return f"note: {text} " + "\n    called at ".join(places) if places else ""
+
+
+def warn_of_late_barrier(late: LateBarrier) -> None:
+    barrier = late.position
     message = (
-        f"line {barrier.lineno}: some threads of the block returned before this barrier. It opens here, but the "
-        "vendor documents a hang on the chip; keep those threads running, and guard their work with `if`"
+        f"line {barrier.lineno}: {late.message}. It opens here, but the vendor documents a hang on the chip; "
+        f"{late.advice}"
     )
     warnings.warn_explicit(message, PortabilityWarning, barrier.filename, barrier.lineno)
 

@@ -66,7 +66,10 @@ class LaunchError(Error):
 
 
 class KernelFault(Error):
-    """A thread did something illegal. `block` and `thread` are linear numbers."""
+    """A thread did something illegal. `block` and `thread` are linear numbers.
+
+    `findings` has what the sanitizer had found by then, and is empty without it.
+    """
 
     __module__ = "simtjit"
     kind: str
@@ -74,6 +77,7 @@ class KernelFault(Error):
     lineno: int
     block: int
     thread: int
+    findings: list[Any]
 
 
 class HazardError(Error):

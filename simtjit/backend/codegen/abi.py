@@ -46,6 +46,9 @@ HEAD_WORDS = PRIVATE_SUMS + MAX_SUMS
 HEAD_BYTES = HEAD_WORDS * 8
 FRAME_ALIGNMENT = 64
 
+# After the head, each barrier has a byte. Its bits say how threads had ended when it opened.
+RETURNED, RAN_OUT = 1, 2
+
 OBJECT_HEAD = object.__basicsize__  # the bytes with which every Python object starts
 
 

@@ -100,7 +100,7 @@ class ControlFlow:
     def take_turn(self) -> None:
         raise NotImplementedError
 
-    def exit_threads(self, lanes: Reg) -> None:
+    def exit_threads(self, lanes: Reg, is_return: bool) -> None:
         raise NotImplementedError
 
     # What operations see: `simtjit.vector.emitter.Emitter`.
@@ -230,7 +230,7 @@ class ControlFlow:
         """Hand `lanes` to the jump's target. Return its label if no others can be on their way to it."""
         target = jump.target
         if isinstance(target, Threads):
-            self.exit_threads(lanes)
+            self.exit_threads(lanes, jump.is_return)
             return None
         landing, divergent = self.landings[target], target in self.uniformity.divergent
         arriving = lanes.as_lanes() if target in self.uniformity.blends and jump.operands else None

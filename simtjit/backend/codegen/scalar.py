@@ -12,7 +12,7 @@ from simtjit.backend.codegen.frame import FrameCell
 from simtjit.backend.codegen.liveness import Liveness
 from simtjit.backend.codegen.warps import Queue, Rounds, WarpCode
 from simtjit.execution.launch import DEADLOCKED, MAX_WARPS, ROUNDS_BEFORE_PARKING
-from simtjit.ir.nodes import Apply, Block, Loop, Node, Threads, walk
+from simtjit.ir.nodes import Apply, Block, Loop, Node, Threads, applies, walk
 from simtjit.support.dtypes import BOOL, INT64, UINT8, UINT64, WARP_SIZE, DType
 from simtjit.vector.code import Cell
 from simtjit.vector.reg import Reg
@@ -66,7 +66,9 @@ class ScalarCode(ControlFlow):
             return made
 
         ready, patience = cell(UINT64, code.constant(-1, UINT64) >> (64 - warps).bits()), cell(INT64, 0)
-        rounds = Rounds(cell(UINT64, 0), cell(UINT64, 0), cell(INT64, 0), cell(INT64, 0), cell(BOOL, False), spins)
+        has_barriers = any(each.op.is_barrier for each in applies(node))
+        ways = UINT8 if has_barriers else BOOL
+        rounds = Rounds(cell(UINT64, 0), cell(UINT64, 0), cell(INT64, 0), cell(INT64, 0), cell(ways, False), spins)
         rounds.has_points = spins or any(isinstance(each, Loop) and each.takes_turns for each in walk(node))
         if rounds.has_points:
             with code.count(warps) as warp:
@@ -87,8 +89,9 @@ class ScalarCode(ControlFlow):
             code.leave_if(ready.get().eq(0), finished)
             with code.when(spinning.eq(0)):
                 rounds.waiting.set(0)
-                with code.when(rounds.some_returned.get(), likely=False):
-                    self.function.frame.at(rounds.late_flag.get(), UINT8).store(code.constant(1, UINT8))
+                with code.when(rounds.ended.get().ne(0) if has_barriers else rounds.ended.get(), likely=False):
+                    flag = self.function.frame.at(rounds.late_flag.get(), UINT8)
+                    flag.store(flag.load() | rounds.ended.get() if has_barriers else code.constant(1, UINT8))
             rounds.spinning.set(0)
             if spins:
                 patience.set(patience.get() + spinning.ne(0).to(INT64))

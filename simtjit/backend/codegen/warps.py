@@ -17,7 +17,7 @@ from simtjit.backend.codegen.liveness import Liveness
 from simtjit.execution.launch import BARRIER_SKIPPED, BARRIERS_DIFFER, DEADLOCKED, MAX_WARPS
 from simtjit.ir.nodes import Apply, Memory, Space, Threads, applies, memories_of
 from simtjit.ops.threads import MAX_THREADS
-from simtjit.support.dtypes import ALL_LANES, INT64, UINT32, WARP_SIZE, DType
+from simtjit.support.dtypes import ALL_LANES, BOOL, INT64, UINT8, UINT32, WARP_SIZE, DType
 from simtjit.vector.code import Cell, Pointer
 from simtjit.vector.reg import Reg, is_full
 
@@ -42,7 +42,7 @@ class Rounds:
     spinning: Cell | FrameCell  # a bit for each warp that gave up its turn in this round
     barrier: Cell | FrameCell  # the barrier's resume point; 0 is the start
     late_flag: Cell | FrameCell
-    some_returned: Cell | FrameCell
+    ended: Cell | FrameCell  # `abi.RETURNED` and `abi.RAN_OUT`, or a BOOL if there is no barrier to tell them to
     spins: bool
     has_points: bool = False  # each warp has a resume point of its own
     queue: Queue | None = None  # None under a schedule seed
@@ -142,9 +142,10 @@ class WarpCode(ControlFlow):
     def thread_indices(self, axis: int) -> Pointer:
         return self.function.thread_indices + (self.warp * WARP_SIZE + axis * MAX_THREADS)
 
-    def exit_threads(self, lanes: Reg) -> None:
+    def exit_threads(self, lanes: Reg, is_return: bool) -> None:
         if self.rounds is not None:
-            self.rounds.some_returned.set(self.rounds.some_returned.get() | lanes.ne(0))
+            ended, how = self.rounds.ended.get(), abi.RETURNED if is_return else abi.RAN_OUT
+            self.rounds.ended.set(ended | (lanes.ne(0) if ended.dtype is BOOL else lanes.ne(0).to(UINT8) * how))
         if self.returned is not None:
             self.returned.set(self.returned.get() | lanes)
 
@@ -159,7 +160,7 @@ class WarpCode(ControlFlow):
         point = len(rounds.dispatch.cases) + 1
         with code.when(rounds.barrier.get().ne(point), likely=False):
             with code.when(rounds.waiting.get().ne(0), likely=False):
-                self.stop(node.position, BARRIERS_DIFFER, mask)
+                self.stop(node.position, BARRIERS_DIFFER, mask, rounds.late_flag.get())
             rounds.barrier.set(point)
             rounds.late_flag.set(abi.HEAD_BYTES + self.function.barriers.index(node.position))
         self._suspend(rounds, rounds.waiting)

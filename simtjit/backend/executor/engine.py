@@ -122,7 +122,8 @@ class Run:
         faults = [fault for worker in self.workers for fault in worker.faults()]
         if not faults and self.unstarted is not None and self._blocks_finished() < self.launch.grid.block_count:
             faults.append(fault_at(self.compiled.program.position, TIMED_OUT, self.unstarted, 0, ()))
-        late = [position for worker in self.workers for position in worker.late_barriers()]
+        late = [each for worker in self.workers for each in worker.late_barriers()]
+        late = [each for each in late if each.is_skipped or each._replace(is_skipped=True) not in late]
         frames = [lines for worker in self.workers for lines in worker.printed(self.launch.seed is not None)]
         return Outcome(faults, late, heapq.merge(*frames, key=lambda line: line.block) if frames else ())
 

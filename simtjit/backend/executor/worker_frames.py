@@ -10,8 +10,7 @@ import numpy as np
 from simtjit.backend.codegen import abi
 from simtjit.backend.codegen.module import Layout
 from simtjit.execution.deadlock import digest
-from simtjit.execution.launch import MAX_PRINTED_WORDS, Fault, Printed, fault_at
-from simtjit.support.errors import Position
+from simtjit.execution.launch import BARRIERS_DIFFER, MAX_PRINTED_WORDS, Fault, LateBarrier, Printed, fault_at
 
 
 class WorkerFrames:
@@ -51,10 +50,14 @@ class WorkerFrames:
             if head[abi.STATE] != abi.State.FREE and head[abi.REPORT_POINT]:
                 point = self.layout.points[head[abi.REPORT_POINT] - 1]
                 details = _decoded(point, head[abi.DETAILS :])
-                yield fault_at(point.position, point.attrs, head[abi.BLOCK], head[abi.THREAD], details)
+                fault = fault_at(point.position, point.attrs, head[abi.BLOCK], head[abi.THREAD], details)
+                if point.attrs == BARRIERS_DIFFER:  # its detail is the place of the other barrier's byte
+                    fault = fault._replace(other=self.layout.barriers[details[0] - abi.HEAD_BYTES])
+                yield fault
 
-    def late_barriers(self) -> list[Position]:
-        return [each for flag, each in enumerate(self.layout.barriers, abi.HEAD_BYTES) if self.bytes[:, flag].any()]
+    def late_barriers(self) -> list[LateBarrier]:
+        flags = ((each, self.bytes[:, place]) for place, each in enumerate(self.layout.barriers, abi.HEAD_BYTES))
+        return [LateBarrier(each, bool((ways & abi.RAN_OUT).any())) for each, ways in flags if ways.any()]
 
     def printed(self, is_shuffled: bool) -> Iterator[Iterable[Printed]]:
         """Yield each frame's lines in order of block. Most may be cut, so they are decoded only as they are taken."""

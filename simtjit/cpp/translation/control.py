@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import re
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -27,6 +28,7 @@ from simtjit.support.errors import Position, Refusal
 from simtjit.support.vendor_errors import InvalidOperation, NotSupported
 
 MAX_INSTRUCTIONS = 1_000_000  # once calls are inlined, and loops translated until they settle
+_RETURN = re.compile(r"return\b")
 
 
 class Control(Marks):
@@ -338,6 +340,8 @@ class Control(Marks):
         first = target.instructions[0]
         if first.opcode == "ret" and not first.operands:  # at once, so that no barrier waits for these lanes
             self.jump(frame.leave)
+            if frame.leave is self.end and not source.end.operands and (at := self.own_position(source.end.location)):
+                frame.leave.arrivals[-1].jump.is_return = bool(_RETURN.match(at.text, at.column))
             return
         phis = [each for each in target.instructions if each.opcode == "phi"]
         brought = [self.operand(each.operands[each.labels.index(source.name)]) for each in phis]

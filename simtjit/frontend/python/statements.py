@@ -79,6 +79,8 @@ class Statements(Assignments):
 
     def visit_Return(self, node: ast.Return) -> None:
         self.frame.leave(node.value and self.evaluate(node.value))
+        if isinstance(end := self.builder.region.end, Jump):
+            end.is_return = isinstance(end.target, Threads)
 
     def visit_If(self, node: ast.If) -> None:
         sides = (functools.partial(self.execute, each) for each in (node.body, node.orelse))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from simtjit.execution.launch import Launch
+from simtjit.execution.launch import LateBarrier, Launch
 from simtjit.frontend.source import Translation
 from simtjit.ir.nodes import Memory, Space
 from simtjit.semantics.dialects import Wording
@@ -103,7 +103,7 @@ class _Thread(NamedTuple):
 
 
 def findings_of(
-    translation: Translation, launch: Launch, occurrences: Sequence[Occurrence], late_barriers: Sequence[Position]
+    translation: Translation, launch: Launch, occurrences: Sequence[Occurrence], late_barriers: Sequence[LateBarrier]
 ) -> Iterator[Finding]:
     program, comment = translation.program, translation.wording.comment
     # A read that races with the write that it was meant to see is one bug, not two.
@@ -113,13 +113,14 @@ def findings_of(
         is_implied = each.kind is Hazard.UNDEFINED and id(each.probe.node) in racing
         if not is_implied and not _is_ignored(comment, finding.kind, each.probe.position, each.other.position):
             yield finding
-    for barrier in late_barriers:
+    for late in late_barriers:
+        barrier = late.position
         if not _is_ignored(comment, "barrier-after-exit", barrier):
             yield Finding(
-                *("barrier-after-exit", program.name, "some threads of the block returned before this barrier"),
+                *("barrier-after-exit", program.name, late.message),
                 *(barrier.filename, barrier.lineno),
                 details=(f"line {barrier.lineno}: {barrier.text.strip()}",),
-                advice="the vendor documents a hang: keep those threads running, and guard their work with `if`",
+                advice=f"the vendor documents a hang: {late.advice}",
             )
 
 
