@@ -8,12 +8,16 @@ import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 import simtjit
 from simtjit.support.settings import using_tool_everywhere
+from simtjit.support.text import one_line
+
+if TYPE_CHECKING:
+    from simtjit.tools.sanitizer.report import Report
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -32,21 +36,45 @@ def pytest_configure(config: pytest.Config) -> None:
 class _Sanitizing:
     """Launches in fixtures count too, in the phase in which they run."""
 
+    def __init__(self) -> None:
+        self._reports: dict[str, list[Report]] = {}  # by test: one for each phase that no failure has shown yet
+
     @pytest.hookimpl(hookwrapper=True)
-    def pytest_runtest_call(self) -> Iterator[None]:
+    def pytest_runtest_call(self, item: pytest.Item) -> Iterator[None]:
         from simtjit.tools.sanitizer.report import Report
 
         with using_tool_everywhere("sanitizer", report := Report()):
             outcome: Any = yield
-        if outcome.excinfo is not None and report.findings:
-            print(report)
-        elif outcome.excinfo is None:
+        if report.findings:
+            self._reports.setdefault(item.nodeid, []).append(report)
+        if outcome.excinfo is None:
             try:
                 report.conclude()
             except Exception as error:
                 outcome.force_exception(error.with_traceback(None))
 
     pytest_runtest_setup = pytest_runtest_teardown = pytest_runtest_call
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)  # outermost, so that `xfail` has had its say
+    def pytest_runtest_makereport(self, item: pytest.Item) -> Iterator[None]:
+        """Only what is in pytest's own report gets from an xdist worker to the terminal and the JUnit file."""
+        outcome: Any = yield
+        result = outcome.get_result()
+        if not result.failed and result.when != "teardown":
+            return
+        for report in self._reports.pop(item.nodeid, []):
+            if not result.failed:
+                serious = (each for each in report.findings if each.severity != "note")
+                result.user_properties += (("simtjit-finding", _printable(each)) for each in serious)
+            elif not report.is_told_in(result.longreprtext):
+                if hasattr(result.longrepr, "addsection"):
+                    result.longrepr.addsection("simtjit's sanitizer", _printable(report))
+                else:
+                    result.longrepr = f"{result.longreprtext}\n\n{_printable(report)}"
+
+
+def _printable(findings: object) -> str:
+    return "\n".join(map(one_line, str(findings).split("\n")))
 
 
 def _path_of(node: pytest.Item, number: int) -> Path:

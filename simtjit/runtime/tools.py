@@ -11,6 +11,7 @@ from simtjit.execution.launch import Launch, Outcome
 from simtjit.frontend.source import Translation
 from simtjit.passes.dead_code import without_marks
 from simtjit.runtime.overloads import Overload
+from simtjit.support.errors import KernelFault
 from simtjit.support.settings import active_tool, setting
 
 _LEFT_OUT = frozenset({"speculation"})  # it copies the code, events and all
@@ -84,7 +85,12 @@ class Instrumented:
             outcome, _ = self._form.copies(_LEFT_OUT | setting("disable"), launch.seed).run(observed)
         if tools.report is not None:
             tools.report.add_launch(findings_of(self._translation, launch, shadow.occurrences(), outcome.late_barriers))
-        conclude(outcome, engine)
+        try:
+            conclude(outcome, engine)
+        except KernelFault as fault:
+            if tools.report is not None:
+                tools.report.add_to(fault)
+            raise
         if tools.profile is not None:
             tools.profile.add_launch(tallies.profile())
         if tools.report is not None:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import copy
 import json
+import sys
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from simtjit.support.errors import HazardError, PortabilityWarning
+from simtjit.support.errors import HazardError, KernelFault, PortabilityWarning
 from simtjit.support.settings import OptionError, using_tool
 from simtjit.tools.sanitizer.findings import SEVERITIES, Finding
 
@@ -46,6 +48,16 @@ class Report:
     def after_launch(self) -> None:
         pass
 
+    def add_to(self, fault: KernelFault) -> None:
+        """A finding is often the cause of the fault. They are copied, since later launches add to the counts."""
+        with self._lock:
+            fault.findings = [copy.copy(each) for each in self.findings]
+            if fault.findings:
+                fault.args = (f"{fault}\n\nBefore this fault, the sanitizer found:\n\n{self}",)
+
+    def is_told_in(self, text: str) -> bool:
+        return all(str(each).partition("\n")[0] in text for each in self.findings)
+
     def raise_on_error(self) -> None:
         if self.errors:
             error = HazardError(str(self))
@@ -77,8 +89,15 @@ class Report:
 def sanitize(*, fail: bool = True, ignore: Iterable[str] = ()) -> Iterator[Report]:
     """Check the launches that the current thread or task makes. Unless `fail` is false, errors raise `HazardError`."""
     report = Report(ignore)
-    with using_tool("sanitizer", report):
-        yield report
+    try:
+        with using_tool("sanitizer", report):
+            yield report
+    except Exception as error:  # such as a check of the output that a race has spoilt
+        if fail and not report.is_told_in(str(error)):
+            error.__dict__.setdefault("__notes__", []).append(str(report))
+            if sys.version_info < (3, 11):  # which shows no notes
+                print(report, file=sys.stderr)
+        raise
     if not report.launches:
         warnings.warn("the sanitizer saw no launch; it covers only the current thread or task", stacklevel=3)
     if fail:
