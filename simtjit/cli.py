@@ -30,7 +30,12 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--json", metavar="PATH", help="write the sanitizer's findings there too; `-` is standard output")
     run.add_argument("--debug", action="store_true", help="stop in the debugger at the first line of a kernel")
     run.add_argument(
-        "--break", dest="breaks", action="append", default=[], metavar="[FILE:]LINE", help="stop there instead"
+        "--break",
+        dest="breaks",
+        action="append",
+        default=[],
+        metavar="[FILE:]LINE[,CONDITION]",
+        help="stop there instead, if the condition holds in any active lane",
     )
     run.add_argument("--block", type=_natural, help="the block to stop in (default 0)")
     run.add_argument("--warp", type=_natural, help="the warp to stop in (default 0)")
@@ -177,11 +182,7 @@ def _run(given: argparse.Namespace) -> int:
 
             block = setting("debug_block") if given.block is None else given.block
             warp = setting("debug_warp") if given.warp is None else given.warp
-            breaks = [each for each in given.breaks if ":" in each]
-            breaks += (
-                f"{file}:{each}" for each in given.breaks if ":" not in each for file in given.program.main_files()
-            )
-            debugger = Debugger(block, warp, breaks, stop_at_once=given.debug and not breaks)
+            debugger = Debugger(block, warp, given.breaks, given.debug and not given.breaks, given.program.main_files())
             tools.enter_context(using_tool_everywhere("watcher", debugger))
             tools.callback(debugger.say_if_never_stopped)
         return _sanitize(given) if given.sanitize or given.json else _execute(given)

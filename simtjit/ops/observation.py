@@ -89,8 +89,8 @@ class StatementMark(Mark):
     """A statement of the source starts here."""
 
     class Attrs(NamedTuple):
-        variables: dict[str, Any]  # what names hold
-        values: tuple[Value, ...]  # those in `variables`, as the front end made them; the operands are what they became
+        scopes: tuple[Any, ...]  # a `semantics.scopes.Scope` for each of the user's calls, innermost first
+        values: tuple[Value, ...]  # those in `scopes`, as the front end made them; the operands are what they became
 
 
 @register("breakpoint")

@@ -146,7 +146,7 @@ def test_a_baseline_names_the_cpp_line_that_grew(tmp_path):
 def test_the_debugger_shows_cpp_variables(monkeypatch, capsys):
     commands = [
         "p at.row.max(), at.column.max(), unused.max()",
-        "p mine[5][0], tile[1, 2]",
+        "p mine[0][5], tile[1, 2]",
         "list",
         "s",
         "p v.max()",

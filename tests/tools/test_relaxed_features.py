@@ -74,7 +74,7 @@ def test_the_debugger_shows_lists_records_and_views(monkeypatch, capsys):
     commands = [
         "p acc[0].sum(), acc[1]",
         "p job.scale[0], job.data[5]",
-        "p part[2], part[3]",
+        "p part[0][2], part[1][3], part.size[3]",
         "p job",
         "locals",
         "w",
@@ -83,7 +83,7 @@ def test_the_debugger_shows_lists_records_and_views(monkeypatch, capsys):
     monkeypatch.setattr(sys, "stdin", io.StringIO("\n".join(commands)))
     kernel_of("job, other", body)[4](Job(np.arange(6)), np.int64([8, 9, 10]))
     _, lists, record, views, whole, names, calls, _ = capsys.readouterr().out.split("(simtjit) ")
-    assert (lists, record, views) == ("(6, 7)\n", "(3, 5)\n", "([8 9], [3 4 5])\n")
+    assert (lists, record, views) == ("(6, 7)\n", "(3, 5)\n", "(8, 4, 3)\n")
     assert whole.startswith("Job(\n  data=[0 1 2 3 4 5]\n  scale=int64")
     assert "v = 1" in names and "inner = <the function `inner`>" in names
     assert "inner(): breakpoint()" in calls and "k(): inner(1)" in calls

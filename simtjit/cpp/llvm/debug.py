@@ -10,12 +10,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from simtjit.cpp.llvm.syntax import unescaped
 from simtjit.support.dtypes import BF16, BOOL, FP16, FP32, FP64, SIGNED, UNSIGNED, DType
 from simtjit.support.lazy import cached_property
 
 _RECORD = re.compile(r"^!(\d+) = (?:distinct )?!(.*)", re.MULTILINE)
 _FIELD = re.compile(r'(\w+): ("[^"]*"|[^,)]+)')
+_FOLDED = re.compile(r"DIGlobalVariableExpression\(var: !(\d+), expr: !DIExpression\(DW_OP_const[us], (-?\d+)")
 _POINTERS = ("DW_TAG_pointer_type", "DW_TAG_reference_type", "DW_TAG_rvalue_reference_type")
 _TRANSPARENT = ("DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type", "DW_TAG_array_type")
 
@@ -38,6 +41,7 @@ class CType:
     shape: tuple[int, ...] = ()
     members: list[Member] = field(default_factory=list)  # bit-fields are left out
     has_bit_fields: bool = False  # of its own, or in a member
+    is_reference: bool = False
 
     @property
     def element(self) -> CType:
@@ -67,6 +71,19 @@ class CType:
                 yield Member(name, offset, kind)
             else:
                 yield from (each._replace(offset=offset + each.offset) for each in kind.fields())
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        """Its layout in memory. A pointer is its address."""
+        if self.kind == "array" and self.size:
+            return np.dtype((self.element.numpy, self.shape))
+        if self.kind == "struct":
+            fields = {each.name: (each.type.numpy, each.offset) for each in self.fields() if each.type.size}
+            formats, offsets = ([each[part] for each in fields.values()] for part in (0, 1))
+            return np.dtype({"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": self.size or 1})
+        return (
+            self.dtype.numpy if self.dtype else np.dtype(np.uint64 if self.kind == "pointer" else f"V{self.size or 1}")
+        )
 
     @cached_property
     def only_dtype(self) -> DType | None:
@@ -142,6 +159,26 @@ class DebugInfo:
             record.get("name", ""), self.type(record.get("type")), record.get("scope"), record.get("arg", 0)
         )
 
+    def constants(self, scope: int) -> dict[str, Any]:
+        """Return the named constants that clang has left no code for, and that are in view in a scope."""
+        found, around = list[tuple[int, str, Any]](), self.scopes(scope)
+        for number, text in self._texts.items():
+            if folded := _FOLDED.match(text):
+                name, kind, home, _ = self.variable(int(number))
+                is_foreign = home not in around and any("spFlags" in self._record(each) for each in self.scopes(home))
+                if kind.dtype is not None and not is_foreign:
+                    bits = np.array(int(folded[2]) % (1 << 8 * kind.size), f"u{kind.size}")
+                    nearness = len(self.scopes(home)) if home in around else -len(self.scopes(home))
+                    found.append((nearness, name, bits.view(kind.dtype.numpy)[()]))
+            elif text.startswith("DIEnumerator("):
+                found.append((-99, self.name(int(number)), self._record(int(number))["value"]))
+        names = {name: item for _, name, item in sorted(found, key=lambda each: each[0])}
+        for each in reversed(around):
+            for parameter in map(self._record, self._items(self._record(each).get("templateParams"))):
+                if given := re.fullmatch(r"i\d+ (-?\d+|true|false)", str(parameter.get("value"))):
+                    names[parameter.get("name", "")] = given[1] == "true" if given[1].isalpha() else int(given[1])
+        return names
+
     def aliases(self, variable: int) -> Iterator[tuple[str, Location]]:
         """Yield each typedef through which a variable has its type, or its elements theirs."""
         number = self._record(variable).get("type")
@@ -172,7 +209,7 @@ class DebugInfo:
             dtype = _dtype(name, record["encoding"], size)
             return CType("number" if dtype else "other", name, size, dtype)
         if tag in _POINTERS:
-            return CType("pointer", name, 8, target=base)
+            return CType("pointer", name, 8, target=base, is_reference=tag != _POINTERS[0])
         if tag == "DW_TAG_array_type":
             counts = (self._record(each).get("count", 0) for each in self._items(record["elements"]))
             shape = tuple(max(each, 0) if isinstance(each, int) else 0 for each in counts)

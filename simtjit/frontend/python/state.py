@@ -219,9 +219,9 @@ class TranslatorState:
             self.spoil([self.frame], lambda each: isinstance(each, Iterated) and name in each.names, reason)
         self.frame.bindings[owner.cells.get(name, name)] = self.binding(item, name, original)
 
-    def bound(self, name: str) -> Binding | None:
+    def bound(self, name: str, frame: CallFrame | None = None) -> Binding | None:
         """Return the binding of a name that the kernel has set, in this function or one around it."""
-        owner = self.frame.owner_of(name)
+        owner = (frame or self.frame).owner_of(name)
         return self.frame.bindings.get(owner.cells[name]) if name in owner.cells else owner.bindings.get(name)
 
     def spoil(self, frames: Sequence[CallFrame], is_stale: Callable[[Any], bool], reason: str) -> None:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import ast
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from simtjit.frontend.python.assignments import Assignments
 from simtjit.frontend.python.bindings import Unusable
+from simtjit.frontend.python.captures import closure_of
+from simtjit.frontend.python.frames import CallFrame
 from simtjit.frontend.python.merge import Join
 from simtjit.frontend.python.objects import Spoilt, current
 from simtjit.frontend.python.state import NotYetTyped
@@ -20,12 +22,13 @@ from simtjit.ops.checks import MAX_DETAILS
 from simtjit.ops.observation import Mark, StatementMark
 from simtjit.semantics.dialects import Construct
 from simtjit.semantics.formatting import Text
+from simtjit.semantics.scopes import Scope
 from simtjit.semantics.values import (
     Scalar,
 )
 from simtjit.semantics.views import View
 from simtjit.support.dtypes import BOOL
-from simtjit.support.errors import CompileError, Refusal
+from simtjit.support.errors import CompileError, Position, Refusal
 from simtjit.support.vendor_errors import InvalidArgument, InvalidType
 
 
@@ -53,17 +56,29 @@ class Statements(Assignments):
     def mark(self, node: ast.stmt) -> None:
         frame = self.frame
         if self.marks_statements and not frame.is_library and not frame.is_comprehension:
-            variables = dict(self._variables_in_view())
-            values = tuple(dict.fromkeys(_values_in(tuple(variables.values()))))
-            op, attrs = OPS[StatementMark.name], StatementMark.Attrs(variables, values)
+            scopes = tuple(self._scopes(frame.position(node)))
+            values = tuple(
+                dict.fromkeys(_values_in(tuple(item for each in scopes for item in each.variables.values())))
+            )
+            op, attrs = OPS[StatementMark.name], StatementMark.Attrs(scopes, values)
             self.builder.region.statements.append(Apply(op, values, None, attrs, frame.position(node)))
 
-    def _variables_in_view(self) -> Iterator[tuple[str, Any]]:
-        scopes = [self.frame]
+    def _scopes(self, position: Position | None) -> Iterator[Scope]:
+        while position is not None:
+            calls = (each for each in reversed(self.frames) if not each.is_library and each.caller == position.caller)
+            if (frame := next((each for each in calls if each.definition.name == position.function), None)) is None:
+                yield Scope(position, {})
+            else:
+                outside = functools.partial(_outside, frame, self.constants)
+                yield Scope(position, dict(self._variables_in_view(frame)), outside)
+            position = position.caller
+
+    def _variables_in_view(self, frame: CallFrame) -> Iterator[tuple[str, Any]]:
+        scopes = [frame]
         while scopes[0].outer is not None:
             scopes.insert(0, scopes[0].outer)
         for name in (name for scope in scopes for name in (*scope.bindings, *scope.cells) if name.isidentifier()):
-            if (binding := self.bound(name)) is not None and not isinstance(binding.item, Unusable):
+            if (binding := self.bound(name, frame)) is not None and not isinstance(binding.item, Unusable):
                 with contextlib.suppress(Spoilt):
                     yield name, current(binding.item, self.frame.bindings)
 
@@ -130,6 +145,13 @@ class Statements(Assignments):
         outer, self.in_vector_section = self.in_vector_section, True
         self.execute(node.body)
         self.in_vector_section = outer
+
+
+def _outside(frame: CallFrame, constants: Mapping[str, Any]) -> dict[str, Any]:
+    """A local that has no value yet still hides the global of its name."""
+    root = frame.owner_of("")
+    names = {**root.function.__globals__, **closure_of(root.function), **root.captured, **constants}
+    return {name: item for name, item in names.items() if not frame.owner_of(name).is_local(name)}
 
 
 def _values_in(item: Any) -> Iterator[Value]:

@@ -6,33 +6,21 @@ import bdb
 import cmd
 import linecache
 import math
-import os
 import sys
-import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from simtjit.ir.nodes import Apply, Space, Value
+from simtjit.ir.nodes import Apply
 from simtjit.ops.observation import Breakpoint, StatementMark
 from simtjit.reference.interpreter import WarpRun
-from simtjit.semantics.values import Deferred, Listed, Record, Scalar, describe
-from simtjit.semantics.views import ArrayView, View
-from simtjit.support.dtypes import WARP_SIZE
+from simtjit.semantics.scopes import OneOf, Typed
+from simtjit.semantics.views import View
 from simtjit.support.errors import Position
-from simtjit.support.settings import OptionError
-
-
-class _Fields:
-    """A record, as the debugger's expressions see it."""
-
-    def __init__(self, kind: str, fields: dict[str, Any]) -> None:
-        vars(self).update(fields)
-        self.__kind, self.__fields = kind, fields
-
-    def __repr__(self) -> str:
-        return _listed(f"{self.__kind}(", [f"{name}={_shown(item)}" for name, item in self.__fields.items()], ")")
+from simtjit.tools.debugger.breakpoints import breaks_in
+from simtjit.tools.debugger.lanes import is_lanes, shown
+from simtjit.tools.debugger.variables import Variables
 
 
 class Debugger(cmd.Cmd):
@@ -40,10 +28,18 @@ class Debugger(cmd.Cmd):
 
     prompt, stops = "(simtjit) ", True
 
-    def __init__(self, block: int = 0, warp: int = 0, breaks: Iterable[str] = (), stop_at_once: bool = False) -> None:
+    def __init__(
+        self,
+        block: int = 0,
+        warp: int = 0,
+        breaks: Iterable[str] = (),
+        stop_at_once: bool = False,
+        files: Sequence[str] = ("",),
+    ) -> None:
+        """`files` are those of a breakpoint that names none."""
         super().__init__()
         self.block, self.warp = block, warp
-        self.breaks = {_parsed(each) for each in breaks}
+        self.breaks = {each for text in breaks for each in breaks_in(text, files)}
         self.depth_to_stop = math.inf if stop_at_once else -1  # statements this deep in calls, or less, stop
         self.has_stopped = self._is_detached = False
         self._statements: dict[WarpRun, Apply] = {}
@@ -57,8 +53,8 @@ class Debugger(cmd.Cmd):
             return
         if node.is_a(StatementMark):
             self._statements = {warp: node}
-            is_due = _depth(node.position) <= self.depth_to_stop or self._has_break(node.position)
-            if is_due and warp.block.number == self.block and (warp.number == self.warp or warp is warp.block.warps[0]):
+            is_followed = warp.block.number == self.block and (warp.number == self.warp or warp is warp.block.warps[0])
+            if is_followed and (_depth(node.position) <= self.depth_to_stop or self._has_break(warp, node)):
                 self._stop(warp, node)
             return
         block, number = (self.block if node.attrs.block is None else node.attrs.block, node.attrs.warp)
@@ -71,60 +67,30 @@ class Debugger(cmd.Cmd):
         if not self.has_stopped:
             print(f"simtjit: warp {self.warp} of block {self.block} never came to a place to stop", file=sys.stderr)
 
-    def _has_break(self, position: Position) -> bool:
-        return any(
-            line == position.lineno and os.path.normpath(position.filename).endswith(file) for file, line in self.breaks
-        )
+    def _has_break(self, warp: WarpRun, node: Apply) -> bool:
+        """As in pdb, a condition that cannot be evaluated stops."""
+        for each in sorted(each for each in self.breaks if each.is_at(node.position)):
+            try:
+                if not each.condition or Variables(warp, node, node.attrs.scopes[0]).evaluation().holds(each.condition):
+                    return True
+            except Exception as error:
+                self._say(f"*** the condition `{each.condition}` failed: {type(error).__name__}: {error}")
+                return True
+        return False
 
     def _stop(self, warp: WarpRun, node: Apply) -> None:
         self._run, self._node, self.has_stopped, self._statements = warp, node, True, {}
-        self._variables = {name: self._seen(item) for name, item in node.attrs.variables.items()}
-        position, is_scalar = node.position, warp is warp.block.warps[0]
+        self._select(0)
+        self.cmdloop()
+
+    def _select(self, level: int) -> None:
+        """`level` counts calls outwards from the statement."""
+        warp, self._level, self._scope = self._run, level, self._node.attrs.scopes[level]
+        self._variables, self._position = Variables(warp, self._node, self._scope), self._scope.position
+        position, is_scalar = self._position, warp is warp.block.warps[0]
         who = "the outer kernel" if is_scalar else f"warp {warp.number}, active lanes {_ranges(warp.active)}"
         self._say(f"> {position.filename}({position.lineno}){position.function}(): block {warp.block.number}, {who}")
         self._say(f"-> {position.text.strip()}")
-        self.cmdloop()
-
-    def _read(self, value: Value) -> Any:
-        """The variables hold values as the front end made them; the operands are what passes have made of those."""
-        return self._run.read(self._node.operands[self._node.attrs.values.index(value)])
-
-    def _seen(self, item: Any) -> Any:
-        """Return a variable as NumPy has it: a scalar as its 32 lanes, with the inactive ones masked."""
-        warp = self._run
-        if isinstance(item, Scalar):
-            lanes = self._read(item.value)
-            return lanes[0] if warp is warp.block.warps[0] else np.ma.masked_array(lanes.copy(), ~warp.active)
-        if isinstance(item, View):
-            return self._array(item)
-        if isinstance(item, Record):
-            return _Fields(item.kind.__name__, dict(zip(item.names, map(self._seen, item), strict=True)))
-        if isinstance(item, tuple):
-            return getattr(type(item), "_make", list if isinstance(item, Listed) else tuple)(map(self._seen, item))
-        return f"<{describe(item)}>" if isinstance(item, Deferred) else item
-
-    def _array(self, view: View) -> Any:
-        """Return the memory itself. A view that differs by lane, such as a local array, gives a list of 32."""
-        warp = self._run
-
-        def lanes(size: Value | int | None) -> Any:
-            return self._read(size) if isinstance(size, Value) else np.full(WARP_SIZE, size or 0)
-
-        memories, which = (
-            (view.memories, lanes(view.which)) if isinstance(view, ArrayView) else ([view.memory], lanes(0))
-        )
-        located = [warp.locate(memory, lanes(view.offset)) for memory in memories]
-        by_lane, layouts = list[Any]([None] * WARP_SIZE), set()
-        for lane in np.flatnonzero(warp.active):
-            (elements, starts), is_local = located[which[lane]], memories[which[lane]].space is Space.LOCAL
-            shape, strides = ([int(lanes(each)[lane]) for each in sizes] for sizes in (view.shape, view.strides))
-            layouts.add((which[lane], starts[lane], *shape, *strides))
-            try:
-                steps, start = [stride * elements.itemsize for stride in strides], starts[lane] * elements.itemsize
-                by_lane[lane] = np.ndarray(shape, elements.dtype, elements.view(np.uint8), start * all(shape), steps)
-            except (TypeError, ValueError):  # a view may claim more than its memory has
-                by_lane[lane] = elements[starts[lane] :]
-        return by_lane[lane] if len(layouts) == 1 and not is_local else by_lane
 
     def _say(self, text: str) -> None:
         print(text, flush=True)
@@ -139,11 +105,11 @@ class Debugger(cmd.Cmd):
 
     def do_next(self, _: str) -> bool:
         """n(ext): run to the next statement of this function, or of its caller."""
-        return self._resume(_depth(self._node.position))
+        return self._resume(_depth(self._position))
 
     def do_return(self, _: str) -> bool:
         """r(eturn): run until this function has returned."""
-        return self._resume(_depth(self._node.position) - 1)
+        return self._resume(_depth(self._position) - 1)
 
     def do_continue(self, _: str) -> bool:
         """c(ontinue): run to the next breakpoint."""
@@ -158,13 +124,28 @@ class Debugger(cmd.Cmd):
         self.warp, self.block = map(int, [*numbers, str(self.block)][:2])
         return self._resume(math.inf)
 
+    def do_up(self, count: str) -> None:
+        """u(p) [COUNT]: look at the caller, and its variables."""
+        self._move(count, 1, "outermost")
+
+    def do_down(self, count: str) -> None:
+        """d(own) [COUNT]: go back towards the statement that is about to run."""
+        self._move(count, -1, "innermost")
+
+    def _move(self, count: str, step: int, end: str) -> None:
+        if count and not (count.isdecimal() and len(count) < 20 and int(count)):
+            self._say(f"*** {count!r} is not a count of calls")
+            return
+        level = min(max(self._level + step * int(count or 1), 0), len(self._node.attrs.scopes) - 1)
+        self._say(f"*** this is the {end} call") if level == self._level else self._select(level)
+
     def do_break(self, argument: str) -> None:
-        """b(reak) [[FILE:]LINE]: stop at a line; or list the breakpoints."""
+        """b(reak) [[FILE:]LINE[, CONDITION]]: stop at a line, if the condition holds in any active lane; or list."""
         try:
-            self.breaks |= {_parsed(argument, self._node.position.filename)} if argument else set()
+            self.breaks |= breaks_in(argument, [self._position.filename]) if argument else set()
         except ValueError as error:
             self._say(f"*** {error}")
-        self._say(f"breakpoints: {', '.join(f'{os.path.basename(a)}:{b}' for a, b in sorted(self.breaks)) or 'none'}")
+        self._say(f"breakpoints: {', '.join(map(str, sorted(self.breaks))) or 'none'}")
 
     def do_clear(self, _: str) -> None:
         """cl(ear): remove the breakpoints that were set by line."""
@@ -173,29 +154,29 @@ class Debugger(cmd.Cmd):
     def do_p(self, expression: str) -> None:
         """p EXPRESSION: print a variable's lanes, or any NumPy expression of the variables."""
         try:
-            self._say(_shown(eval(expression, {"np": np, "active": self._run.active, **self._variables})))
+            self._say(shown(self._variables.evaluation().value(expression)))
         except Exception as error:
             self._say(f"*** {type(error).__name__}: {error}")
 
     def do_locals(self, _: str) -> None:
         """locals: print every variable. An inactive lane shows as `--`."""
-        for name, item in self._variables.items():
-            is_array = isinstance(self._node.attrs.variables[name], View)
-            self._say(f"{name}: array; `p {name}` shows it" if is_array else f"{name} = {_shown(item)}")
+        for name, item in self._variables.own.items():
+            is_array = isinstance(self._scope.variables[name], (View, Typed, OneOf)) and not is_lanes(item)
+            is_array = is_array and not isinstance(item, np.generic)
+            self._say(f"{name}: array; `p {name}` shows it" if is_array else f"{name} = {shown(item)}")
 
     def do_list(self, _: str) -> None:
         """l(ist): show the source around this line."""
-        position = self._node.position
+        position = self._position
         for lineno in range(max(position.lineno - 5, 1), position.lineno + 6):
             if text := linecache.getline(position.filename, lineno):
                 self._say(f"{lineno:4} {'->' if lineno == position.lineno else '  '} {text.rstrip()}")
 
     def do_where(self, _: str) -> None:
-        """w(here): show the calls that lead here, innermost first."""
-        position: Position | None = self._node.position
-        while position is not None:
-            self._say(f"  {position.filename}({position.lineno}){position.function}(): {position.text.strip()}")
-            position = position.caller
+        """w(here): show the calls that lead here, innermost first. `>` marks the one in view."""
+        for level, (position, *_rest) in enumerate(self._node.attrs.scopes):
+            place = f"{position.filename}({position.lineno}){position.function}()"
+            self._say(f"{'>' if level == self._level else ' '} {place}: {position.text.strip()}")
 
     def do_quit(self, _: str) -> None:
         """q(uit): abandon the launch."""
@@ -212,14 +193,7 @@ class Debugger(cmd.Cmd):
 
     do_s, do_n, do_r, do_c, do_cont = do_step, do_next, do_return, do_continue, do_continue
     do_b, do_cl, do_print, do_l, do_w, do_q = do_break, do_clear, do_p, do_list, do_where, do_quit
-
-
-def _parsed(place: str, default_file: str = "") -> tuple[str, int]:
-    file, _, line = place.strip().rpartition(":")
-    if not line.isdecimal() or len(line) > 20:
-        raise OptionError(f"a breakpoint is LINE or FILE:LINE, not {place!r}")
-    file = file or default_file
-    return file and os.path.normpath(file), int(line)
+    do_u, do_d, do_bt = do_up, do_down, do_where
 
 
 def _depth(position: Position) -> int:
@@ -229,27 +203,3 @@ def _depth(position: Position) -> int:
 def _ranges(active: Any) -> str:
     edges = np.flatnonzero(np.diff(active, prepend=False, append=False)).reshape(-1, 2)
     return ", ".join(str(first) if end == first + 1 else f"{first}-{end - 1}" for first, end in edges)
-
-
-def _listed(opening: str, texts: list[str], closing: str) -> str:
-    if not any("\n" in each for each in texts):
-        return f"{opening}{', '.join(texts)}{closing}"
-    return "\n".join([opening, *(textwrap.indent(each, "  ") for each in texts), closing])
-
-
-def _shown(item: Any) -> str:
-    if hasattr(item, "_fields"):
-        return repr(_Fields(type(item).__name__, item._asdict()))
-    if isinstance(item, (tuple, list)):
-        opening, closing = "()" if isinstance(item, tuple) else "[]"
-        return _listed(opening, [*map(_shown, item)], closing)
-    if not isinstance(item, np.ma.MaskedArray) or item.shape != (WARP_SIZE,):
-        return str(item)
-    cells = [
-        "--" if is_masked else str(lane) for lane, is_masked in zip(item.data, np.ma.getmaskarray(item), strict=True)
-    ]
-    width = max(map(len, cells))
-    rows = (
-        f"  lane {at:2}: {' '.join(cell.rjust(width) for cell in cells[at : at + 8])}" for at in range(0, WARP_SIZE, 8)
-    )
-    return "\n".join([str(item.dtype), *rows])
