@@ -80,7 +80,8 @@ class CType:
         if self.kind == "struct":
             fields = {each.name: (each.type.numpy, each.offset) for each in self.fields() if each.type.size}
             formats, offsets = ([each[part] for each in fields.values()] for part in (0, 1))
-            return np.dtype({"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": self.size or 1})
+            layout: Any = {"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": self.size or 1}
+            return np.dtype(layout)
         return (
             self.dtype.numpy if self.dtype else np.dtype(np.uint64 if self.kind == "pointer" else f"V{self.size or 1}")
         )

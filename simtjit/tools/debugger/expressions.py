@@ -74,12 +74,15 @@ class Evaluation:
         if is_lanes(owner):  # the index chooses lanes
             return in_each_lane(self._active, owner.__getitem__, index) if varies(index) else owner[index]
         if isinstance(owner, PerLane) or varies(index):
-            return in_each_lane(self._active, self._element, owner, index)
-        return self._element(owner, index)
+            return in_each_lane(self._active, self._element, owner, index, varies(index))
+        return self._element(owner, index, False)
 
-    def _element(self, owner: Any, index: Any) -> Any:
-        if self._is_cpp and isinstance(index, (int, np.integer)) and index < 0:
-            raise IndexError(f"index {index} is before the start")
+    def _element(self, owner: Any, index: Any, is_computed: bool) -> Any:
+        """A kernel's index into an array does not wrap, and the last element would pass for what it reads."""
+        wraps = not self._is_cpp and not (is_computed and isinstance(owner, np.ndarray))
+        for each in () if wraps else index if isinstance(index, tuple) else (index,):
+            if isinstance(each, (int, np.integer)) and each < 0:
+                raise IndexError(f"index {each} is before the start")
         return owner[int(index) if isinstance(index, np.bool_) else index]
 
     def member(self, owner: Any, name: str) -> Any:

@@ -106,8 +106,8 @@ def _listed(opening: str, texts: list[str], closing: str) -> str:
 
 
 def shown(item: Any) -> str:
-    if hasattr(item, "_fields") and isinstance(item, tuple):
-        return repr(Fields(type(item).__name__, dict(zip(item._fields, item, strict=True))))
+    if hasattr(item, "_fields") and not isinstance(item, type):
+        return repr(Fields(type(item).__name__, item._asdict()))
     if isinstance(item, np.void) and item.dtype.names:
         return repr(Fields("struct", {name: item[name] for name in item.dtype.names}))
     if isinstance(item, (tuple, list)):

@@ -125,6 +125,8 @@ def test_python(session):
         ("p x[t] + TABLE[3 - t]", "18 27 36 45"),
         ("p grid[t, j]", "0 4 6 10"),
         ("p x[t + 1]", "*** IndexError: in lane 3"),
+        ("p grid[0, t - 1]", "*** IndexError: in lane 0"),
+        ("p x[-1]", "40"),
         ("p t < 3 and x[t + 1] > 20", "False True True False"),
         ("p x[t + 1] if 0 < t < 3 else -1", "-1 30 40 -1"),
         ("p not j or t in (3, 9)", "True False True True"),
