@@ -29,9 +29,13 @@ class Type:
         return self.name in ("array", "struct")
 
     @property
+    def has_dtype(self) -> bool:
+        return self.name in _DTYPES
+
+    @property
     def dtype(self) -> DType:
         """What holds a scalar of this type. LLVM's integers have no sign, and a `double` is computed in float."""
-        if self.name not in _DTYPES:
+        if not self.has_dtype:
             spelled = {"i128": "a 128-bit integer", "vector": "a compiler's vector type"}.get(self.name, self.name)
             raise Refusal(NotSupported, f"device code cannot compute with {spelled}", "use the chip's scalar types")
         return _DTYPES[self.name]

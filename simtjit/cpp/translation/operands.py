@@ -6,7 +6,7 @@ import math
 import re
 from typing import Any
 
-from simtjit.cpp.llvm.debug import VOID, Variable
+from simtjit.cpp.llvm.debug import VOID, CType, Variable
 from simtjit.cpp.llvm.module import Function, Global, Module
 from simtjit.cpp.llvm.syntax import Instruction, Operand
 from simtjit.cpp.llvm.types import DOUBLE, POINTER, Type
@@ -15,7 +15,7 @@ from simtjit.cpp.translation import doubles
 from simtjit.cpp.translation.copies import Copies, pieces_of
 from simtjit.cpp.translation.items import NULL, Allocation, Builtin, Cell, Cells, Code, Pointer, Stored, Table
 from simtjit.ir.nodes import Constant, Memory, Space, Value, constant
-from simtjit.support.dtypes import BOOL, INT64, RAW_BYTE, SCALARS, UINT8, UINT64, UNSIGNED
+from simtjit.support.dtypes import BOOL, FP64, INT64, RAW_BYTE, SCALARS, SIGNED, UINT8, UINT64, UNSIGNED
 from simtjit.support.errors import Refusal
 from simtjit.support.vendor_errors import NotSupported
 
@@ -119,6 +119,10 @@ class Operands(Copies):
             element, shape = element.members[0], [*shape, element.count]
         if is_dynamic:
             memory = self.shared_bytes(DYNAMIC_UB, self.knowledge.dynamic_bytes)
+            if variable.type is VOID and element.has_dtype:  # an `extern` has no debug record, and so no sign
+                own = SIGNED[8 * element.size] if element.dtype.integer else element.dtype
+                number = CType("number", "", element.size, FP64 if element is DOUBLE else own)
+                variable = variable._replace(type=CType("array", "", target=lambda: number, shape=tuple(shape)))
         else:
             dtype = variable.type.only_dtype
             dtype = dtype if dtype in SCALARS[1:] and dtype is not None else RAW_BYTE

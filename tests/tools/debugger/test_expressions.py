@@ -53,6 +53,8 @@ __global__ void k(int* in, Point* points) {
     int t = threadIdx.x, j = t % 2, total = 0, v = -1;
     int a[2] = {7, STEP + t}, square[2][2] = {{1, 2}, {t, 4}}, spilt[3] = {t, 10 * t, 100 * t};
     Point own = {t + FAST, HALF}, pair[2] = {{1, 1.5f}, {t, 2.5f}};
+    extern __ubuf__ float staged[];
+    staged[t] = t + 0.25f;
     int* either = j ? in : a;
     for (int trip = 0; trip < 3; ++trip) {
         in[t] += leaf<3>(2 * t, total, spilt + 1, a, in[t], spilt[j], &own); // loop
@@ -68,7 +70,7 @@ def run_python():
 
 def run_cpp():
     points = np.array([(t, t / 2) for t in range(4)], [("x", np.int32), ("y", np.float32)])
-    load(CPP).k[1, 4](np.int32([10, 20, 30, 40]), points)
+    load(CPP).k[1, 4, 16](np.int32([10, 20, 30, 40]), points)
 
 
 PYTHON_LEAF, PYTHON_LOOP = line_of(PYTHON, "# here"), line_of(PYTHON, "# loop")
@@ -157,6 +159,7 @@ def test_cpp(session):
         ("p WIDTH", "16"),
         ("p OPEN", "*** NameError"),
         ("p either[1]", "100 20 102 20"),
+        ("p staged[t]", "0.25 1.25 2.25 3.25"),
         ("p a[1]", "100 101 102 103"),
         ("p a[j]", "7 101 7 103"),
         ("p square[1][0]", "0 1 2 3"),
