@@ -1,14 +1,20 @@
 """What the sanitizer and the profiler cost."""
 
+import gc
+import mmap
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import simtjit
 from bench import pocl
 from bench.workloads import WORKLOADS
+from simtjit.tools.instrument.observers import Arena
+from simtjit.tools.sanitizer import shadow
 
 NAMES = [
     *("axpy", "warp_normalise", "warp_prefix_sum", "lane_lookup"),
@@ -40,6 +46,27 @@ def test_sanitizer(race, name):
         command = ["oclgrind", "--data-races", "--num-threads", "1", sys.executable, "-m", "bench.oclgrind", name]
         peers["Oclgrind"] = float(subprocess.check_output(command, stderr=subprocess.DEVNULL)) * work.threads
     race("Sanitized launches", launch, peers, rounds=5)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's resident memory")
+@pytest.mark.parametrize("name", NAMES)
+def test_shadow_memory_for_each_element(capsys, monkeypatch, name):
+    work, arenas = WORKLOADS[name](), []
+    arguments = work.fresh_arguments()
+    monkeypatch.setattr(shadow, "Arena", lambda: arenas.append(Arena()) or arenas[-1])  # so that it outlasts the launch
+    with simtjit.sanitize():
+        work.launch(*arguments)
+    before = resident_bytes()
+    arenas.clear()
+    gc.collect()
+    size = (before - resident_bytes()) / sum(each.size for each in arguments if isinstance(each, np.ndarray))
+    with capsys.disabled():
+        print(f"\n{name}: {size:.1f} bytes of shadow memory for each element of its arguments.")
+    assert 0 < size < 32
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * mmap.PAGESIZE
 
 
 def test_oclgrind_takes_part():

@@ -108,13 +108,16 @@ class Judge:
     def compare(self, element, new, warp, heeds, changes_nothing):
         earlier = self.accesses[element]
         seen = max((each.number for each in earlier if each.is_used), default=0) if heeds else 0
+        rivals = []
         for old in earlier:
             kinds = {old.kind, new.kind}
             conflicts = "store" in kinds or kinds == {"atomic", "load"}
-            is_harmless = kinds == {"store"} and old.value == new.value and changes_nothing
             is_seen = old.kind == "atomic" and old.number < seen
-            if conflicts and not (is_harmless or is_seen or warp.known >> old.number & 1):
-                self.race(element, new, old)
+            if conflicts and not (is_seen or warp.known >> old.number & 1):
+                rivals.append(old)
+        is_alike = all(old.kind == new.kind == "store" and old.value == new.value for old in rivals)
+        for old in () if is_alike and changes_nothing else rivals:
+            self.race(element, new, old)
 
     def race(self, element, new, old):
         self.races.add(frozenset({new.line, old.line}))
