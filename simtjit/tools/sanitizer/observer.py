@@ -17,6 +17,7 @@ from simtjit.tools.sanitizer.races import (
     record,
     record_pair,
 )
+from simtjit.tools.sanitizer.tags import follow_undefined
 
 
 def _slot_of(state: Words, block: int) -> Words:
@@ -35,20 +36,6 @@ def _start_block(state: Words, probe: Words, block: int) -> None:
     slot[at.NUMBER], slot[at.SLOT] = block, state[at.LATEST_SLOT]
     slot[at.START_TIME] = slot[at.BARRIER_TIME] = state[at.NOW]
     pipes.drain(state, slot)
-
-
-def _report_undefined(state: Words, slot: Words, tag: int, use: int, thread: int) -> None:
-    first_thread = (slot[at.NUMBER] << at.WARP_BITS) * WARP_SIZE
-    origin, element = tag >> at.TAG_THREAD_SHIFT & 0xFFFF, tag % (1 << at.TAG_THREAD_SHIFT)
-    record(
-        state,
-        Hazard.UNDEFINED,
-        tag >> at.TAG_PROBE_SHIFT,
-        use,
-        element,
-        first_thread + origin,
-        first_thread + thread,
-    )
 
 
 def _check_element(
@@ -125,9 +112,7 @@ def _copy(state: Words, target: Words, slot: Words, event: Words) -> None:
 
 def _each_lane(state: Words, probe: Words, slot: Words, warp: int, event: Words) -> None:
     for lane in range(WARP_SIZE):
-        if event[MASK] >> lane & 1 and probe[at.EVENT] == Event.UNDEFINED:
-            _report_undefined(state, slot, lane_value(event, lane), event[PROBE], warp * WARP_SIZE + lane)
-        elif event[MASK] >> lane & 1:
+        if event[MASK] >> lane & 1:
             place = owner_of(slot, warp) * WARP_SIZE + lane
             record(state, Hazard.SUSPECT, event[PROBE], event[PROBE], lane_value(event, lane), place, place)
 
@@ -160,7 +145,9 @@ def observe(state: Words, event: Words) -> int:
         _access(state, probe, slot, warp, event)
     elif kind == Event.COPY:
         _copy(state, probe, slot, event)
-    elif kind <= Event.SUSPECT:
+    elif kind == Event.UNDEFINED:
+        follow_undefined(state, warp, event)
+    elif kind == Event.SUSPECT:
         _each_lane(state, probe, slot, warp, event)
     elif kind == Event.BLOCK_END:
         pipes.report_unmatched(state, slot)
