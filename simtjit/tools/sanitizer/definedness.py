@@ -1,141 +1,265 @@
-"""Carries a tag beside each value that may be undefined, and reports it where it matters. `layout` describes tags."""
+"""Carries a doubt and a tag beside each value that may be undefined, and reports it where it matters.
+
+`bit_rules` describes doubts, and `tags` tags. Most lanes have neither, so tags in memory are touched only under a branch.
+"""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from simtjit.ir.nodes import Apply, Block, If, Memory, Program, Space, Target, Value, applies, constant
-from simtjit.ir.operation import Access, Effect
-from simtjit.ir.usage import data_sources, reachable
-from simtjit.ops.bits import And, Or
+from simtjit.ir.operation import Access
+from simtjit.ir.parameters import Parameters
+from simtjit.ir.usage import data_users, reachable
+from simtjit.ops.atomics import AtomicAnd, AtomicExchange, AtomicOr
+from simtjit.ops.bits import And, Or, Xor
 from simtjit.ops.compare import Select
+from simtjit.ops.convert import Bitcast, Convert
+from simtjit.ops.memory import Load
 from simtjit.ops.observation import Unset
-from simtjit.support.dtypes import BOOL, INT64, UINT32, WARP_SIZE
+from simtjit.ops.transfers import Copy
+from simtjit.ops.warp import Collective, ReadLane
+from simtjit.support.dtypes import INT64, UINT32, UNSIGNED, WARP_SIZE
+from simtjit.tools.sanitizer.bit_rules import all_bits, all_if, any_bit, doubt_of, doubt_type, no_bits
 from simtjit.tools.sanitizer.events import Events, Probe
-from simtjit.tools.sanitizer.layout import SCALAR_UNIT, TAG_PROBE_SHIFT, TAG_THREAD_SHIFT, UNWRITTEN, Event
+from simtjit.tools.sanitizer.layout import SCALAR_UNIT, Event
+from simtjit.tools.sanitizer.mirrors import Mirrors, is_padding, poison_as_ones
+from simtjit.tools.sanitizer.tags import ELEMENT_MASK, PROBE_SHIFT, THREAD_SHIFT
 
-DEFINED = constant(0, INT64)
+DEFINED = ZERO = constant(0, INT64)
 _MATTERING_CHECKS = {"out-of-bounds": "an index", "assertion": "a branch"}
 
 
-def instrument(program: Program) -> tuple[Program, list[Probe]]:
-    tracker = _Tracker(program)
+class _State(NamedTuple):
+    """In each lane, both are 0 or neither is."""
+
+    doubt: Value
+    tag: Value
+
+
+def instrument(program: Program, unwritten: Sequence[Memory] = ()) -> tuple[Program, list[Probe]]:
+    """After the observer's state, the new program takes an array of doubts for each argument in `unwritten`."""
+    tracker = _Tracker(program, unwritten)
     return tracker.run(), tracker.probes
 
 
-def _is_origin(node: Apply) -> bool:
-    if node.element is None:
-        return node.op.is_shuffle or node.is_a(Unset)
-    memory = node.element.memory
-    return memory.space in (Space.SHARED, Space.LOCAL) and not memory.root.is_hidden
-
-
 class _Tracker(Events):
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, unwritten: Sequence[Memory]) -> None:
         super().__init__(program)
-        users: dict[Value, list[Value]] = {}
-        for value, sources in data_sources(program.root).items():
-            for source in sources:
-                users.setdefault(source, []).append(value)
-        origins = (node.result for node in applies(program.root) if node.result and _is_origin(node))
-        self.doubtful = reachable(origins, users)
-        self.tags: dict[Value, Value] = {}  # by old value
-        self.local_tags: dict[Memory, Memory] = {}
+        self.mirrors = Mirrors(program, unwritten)
+        self.nodes = {node.result: node for node in applies(program.root) if node.result}
+        self.doubtful = reachable(filter(self._is_origin, self.nodes), data_users(program.root))
+        self.states: dict[Value, _State] = {}  # by old value
 
-    def tag(self, value: Value) -> Value:
-        return self.tags.get(value, DEFINED)
+    def rewritten(self) -> Program:
+        program = super().rewritten()
+        return replace(program, parameters=Parameters([*program.parameters, *self.mirrors.parameters]))
+
+    def _is_origin(self, value: Value) -> bool:
+        node = self.nodes[value]
+        return self.mirrors.covers(node.element.memory) if node.element else node.op.is_shuffle or node.is_a(Unset)
+
+    def _state(self, value: Value) -> _State:
+        return self.states.get(value) or _State(no_bits(value.dtype), DEFINED)
 
     def _merged(self, tags: Iterable[Value]) -> Value:
         present = [tag for tag in dict.fromkeys(tags) if tag is not DEFINED] or [DEFINED]
         return functools.reduce(functools.partial(self.builder.binary, "max"), present)
 
-    def _matters(self, values: Iterable[Value], where: str) -> None:
-        tag = self._merged(map(self.tag, values))
+    def _tag_of(self, values: Iterable[Value]) -> Value:
+        return self._merged(self._state(each).tag for each in values)
+
+    def _report(self, tag: Value, where: str) -> None:
         if tag is not DEFINED:
-            with self.builder.when(self.builder.compare("ne", tag, 0)):
-                self.observe(self.probe(Event.UNDEFINED, reached=where), [tag])
+            with self.builder.when(any_bit(self.builder, tag)):
+                self.observe(self.probe(Event.UNDEFINED, reached=where), [tag], [ZERO])
+
+    def _tag_if(self, condition: Value, build: Callable[[], Value]) -> Value:
+        builder, block = self.builder, Block(values=[Value(INT64)])
+        with builder.inside(block.body):
+            branch = builder.branch(condition)
+        for region, side in ((branch.then, build), (branch.otherwise, lambda: DEFINED)):
+            with builder.inside(region):
+                builder.jump(block, [side()])
+        builder.region.statements.append(block)
+        return block.values[0]
+
+    def _reader(self, node: Apply, access: Access | None, since: int) -> int:
+        """Return the probe of a read. It is the one that races name, if there is one, so that a bug is reported once."""
+        own = (at for at in range(since, len(self.probes)) if self.probes[at].node is node)
+        found = next((at for at in own if self.probes[at].access == access), None)
+        return found or self.new_probe(self.probe(Event.UNDEFINED, node)._replace(access=access))
+
+    def _arising(self, probe: int, element: Value = ZERO, unless: Value | None = None) -> Value:
+        """Return the tag of a value that becomes undefined here; or `unless`, where that is no poison."""
+        builder = self.builder
+        scalar_unit = constant(SCALAR_UNIT * WARP_SIZE, INT64)
+        thread = builder.convert(builder.apply("linear_thread_idx", UINT32), INT64) if self.enclosing else scalar_unit
+        element = builder.binary("and", builder.convert(element, INT64), ELEMENT_MASK)
+        place = builder.binary("add", builder.binary("shift_left", thread, THREAD_SHIFT), element)
+        tag = builder.binary("add", place, probe << PROBE_SHIFT)
+        return tag if unless is None else builder.select(builder.compare("lt", unless, 0), tag, unless)
 
     def apply(self, node: Apply, operands: Sequence[Value]) -> Value | None:
         if node.op.is_check and node.attrs.kind in _MATTERING_CHECKS:
-            self._matters(node.operands[:1], _MATTERING_CHECKS[node.attrs.kind])
-        if node.element:
-            result, tag = self._access(node, node.element, operands)
+            self._report(self._tag_of(node.operands[:1]), _MATTERING_CHECKS[node.attrs.kind])
+        access, since, state = node.element, len(self.probes), None
+        if access and access.memory.is_watched:
+            result = self.access(node, access, operands)
         else:
             result = super().apply(node, operands)
-            tag = self._derived(node, operands) if node.result in self.doubtful else None
-        if node.result is not None and tag is not None:
-            self.tags[node.result] = tag
+        if access:
+            state = self._accessed(node, access, operands, since)
+        elif node.is_a(Copy):
+            self._copied(node, operands, since)
+        elif node.result in self.doubtful:
+            state = self._derived(node, operands)
+        if node.result is not None and state is not None:
+            self.states[node.result] = state
         return result
 
-    def _access(self, node: Apply, access: Access, operands: Sequence[Value]) -> tuple[Value | None, Value | None]:
-        memory, builder = access.memory, self.builder
-        if memory.space is Space.GLOBAL:
-            self._matters(node.operands[1:], "global memory")
-        tag = self._merged(map(self.tag, node.operands[1:]))
-        if memory.is_watched:
-            return self.access(node, access, operands), None
-        result = super().apply(node, operands)
-        if not _is_origin(node):
-            return result, None
-        root = memory.root  # its elements have the same size
-        tags = self.local_tags.setdefault(root, Memory(f"{root.name}.tags", Space.LOCAL, INT64, root.count))
+    def _accessed(self, node: Apply, access: Access, operands: Sequence[Value], since: int) -> _State | None:
+        builder, mirrors, memory, offset = self.builder, self.mirrors, access.memory, operands[0]
+        if not mirrors.covers(memory):
+            if memory.space is Space.GLOBAL:
+                self._report(self._tag_of(node.operands[1:]), "global memory")
+            return None
+        if not access.reads:
+            self._stored(node, memory, offset)
+            return None
+        reader, doubt = self._reader(node, access, since), mirrors.load(builder, memory, offset)
+
+        def tag() -> Value:
+            return self._arising(reader, offset, mirrors.tags(memory) and mirrors.load_tag(builder, memory, offset))
+
+        old = _State(doubt, self._tag_if(any_bit(builder, doubt), tag))
         if access.writes:
-            builder.effect("store", operands[0], tag, memory=tags)
-            return None, None
-        stored = builder.apply("load", INT64, operands[0], memory=tags)
-        return result, self._unless_poison(node, stored, operands[0])
+            self._updated(node, memory, operands, old)
+        return old
 
-    def _unless_poison(self, node: Apply, tag: Value, element: Value = DEFINED) -> Value:
-        """Where a tag is poison, so is the value, and it arises here."""
-        builder, number = self.builder, self.new_probe(self.probe(Event.UNDEFINED, node))
-        scalar_unit = constant(SCALAR_UNIT * WARP_SIZE, INT64)
-        thread = builder.convert(builder.apply("linear_thread_idx", UINT32), INT64) if self.enclosing else scalar_unit
-        place = builder.binary("add", builder.binary("shift_left", thread, TAG_THREAD_SHIFT), element)
-        return builder.select(
-            builder.compare("lt", tag, 0), builder.binary("add", place, number << TAG_PROBE_SHIFT), tag
-        )
+    def _stored(self, node: Apply, memory: Memory, offset: Value) -> None:
+        builder, (doubt, tag) = self.builder, self._state(node.operands[1])
+        if memory.space is not Space.GLOBAL:
+            if tag is not DEFINED:
+                with builder.when(any_bit(builder, doubt)):
+                    self.mirrors.store_tag(builder, memory, offset, tag)
+        elif tag is not DEFINED and self._sets_a_field(node.operands[1], memory):
+            before = self.mirrors.load(builder, memory, offset)
+            added = builder.binary("and", doubt, builder.apply("invert", doubt.dtype, before))
+            is_whole = builder.compare("eq", doubt, all_bits(doubt.dtype))
+            spoils = builder.binary("or", any_bit(builder, added), is_whole)
+            self._report(builder.select(spoils, tag, DEFINED), "global memory")
+            doubt = builder.select(spoils, no_bits(doubt.dtype), doubt)
+        else:
+            self._report(tag, "global memory")
+            doubt = no_bits(doubt.dtype)  # one report is enough
+        self.mirrors.store(builder, memory, offset, doubt)
 
-    def _derived(self, node: Apply, operands: Sequence[Value]) -> Value:
-        builder, tags = self.builder, [self.tag(each) for each in node.operands]
+    def _sets_a_field(self, value: Value, memory: Memory, is_masked: bool = False, depth: int = 8) -> bool:
+        """Say whether it is like `word & ~mask | field`, which only puts the word's other bits back."""
+        node = self.nodes.get(value)
+        if node is None or node.is_a(Load):
+            return is_masked and node is not None and node.attrs.memory.root is memory.root
+        parts = node.operands if depth and node.is_a(And, Or, Xor, Convert, Bitcast) else ()
+        return any(self._sets_a_field(each, memory, is_masked or node.is_a(And), depth - 1) for each in parts)
+
+    def _updated(self, node: Apply, memory: Memory, operands: Sequence[Value], old: _State) -> None:
+        """Follow an atomic's write."""
+        builder, mirrors, offset, dtype = self.builder, self.mirrors, operands[0], old.doubt.dtype
+        given = self._tag_of(node.operands[1:])
+        either = self._merged([old.tag, given])
+        with builder.when(any_bit(builder, either)):
+            tag = given if node.is_a(AtomicExchange) else either
+            if node.is_a(AtomicAnd, AtomicOr):
+                bits = builder.convert(operands[1], dtype)
+                kept = bits if node.is_a(AtomicAnd) else builder.apply("invert", dtype, bits)
+                builder.effect("atomic_and", offset, kept, memory=mirrors.doubts(memory))
+                tag = given
+                if node.is_a(AtomicOr) and memory.space is Space.GLOBAL:  # it sets bits that nothing cleared
+                    tag = builder.select(any_bit(builder, builder.binary("and", old.doubt, bits)), either, given)
+            elif node.is_a(AtomicExchange):
+                mirrors.store(builder, memory, offset, no_bits(dtype))
+            with builder.when(any_bit(builder, tag)):
+                if memory.space is Space.GLOBAL:
+                    self._report(tag, "global memory")
+                    mirrors.store(builder, memory, offset, no_bits(dtype))
+                else:
+                    mirrors.store(builder, memory, offset, all_bits(dtype))
+                    mirrors.store_tag(builder, memory, offset, tag)
+
+    def _copied(self, node: Apply, operands: Sequence[Value], since: int) -> None:
+        builder, mirrors, (target, source) = self.builder, self.mirrors, (each.memory for each in node.accesses)
+        dtype, doubts = UNSIGNED[8 * target.dtype.size], None
+        if is_padding(node) or mirrors.covers(source):
+            doubts = source if is_padding(node) else mirrors.doubts(source)
+        if doubts and (mirrors.covers(target) or target.space is Space.GLOBAL):
+            reader = 0 if is_padding(node) else self._reader(node, node.accesses[1], since)
+            sizes = dtype.size | mirrors.cell(source) << 8 | mirrors.cell(target) << 16 | reader << 24
+            memories = doubts, mirrors.tags(source), mirrors.tags(target)
+            addresses = [builder.apply("address", INT64, of=each) if each else ZERO for each in memories]
+            probe = self.probe(Event.UNDEFINED, reached="global memory")
+            self.observe(probe, scalars=[constant(sizes, INT64), *operands, *addresses])
+        if mirrors.covers(target):
+            if doubts is None or target.space is Space.GLOBAL:
+                doubts, operands = Memory("defined", Space.TABLE, dtype, 1, (0,)), [*operands[:5], ZERO, ZERO, ZERO]
+            builder.effect("copy", *operands, memory=mirrors.doubts(target), source=doubts, pipe=node.attrs.pipe)
+
+    def _derived(self, node: Apply, operands: Sequence[Value]) -> _State | None:
+        builder, states = self.builder, [self._state(each) for each in node.operands]
         if node.is_a(Unset):
-            return self._unless_poison(node, constant(UNWRITTEN, INT64))
-        if node.op.is_shuffle:
-            moved = self._unless_poison(node, builder.apply(node.op, INT64, tags[0], *operands[1:]))
-            return self._merged([moved, *tags[1:]])
+            return _State(all_bits(node.dtype), self._arising(self._reader(node, None, len(self.probes))))
+        if node.op.is_shuffle or node.is_a(ReadLane):
+            return self._shuffled(node, operands, states[0])
+        if all(each.tag is DEFINED for each in states):
+            return None
         if node.is_a(Select):
-            return self._merged([tags[0], builder.select(operands[0], *tags[1:])])
-        tag = self._merged(tags)
-        if tag is DEFINED:
-            return tag
-        if node.op.effect is Effect.OBSERVES:  # a vote or a reduction
-            return builder.apply("warp_reduce_max", INT64, tag)
-        if node.is_a(And, Or) and node.dtype is BOOL:  # strict code evaluates both sides, but one can decide
-            for operand, own in zip(operands, tags, strict=True):
-                decides = operand if node.is_a(Or) else builder.apply("invert", BOOL, operand)
-                tag = builder.select(builder.binary("and", decides, builder.compare("eq", own, 0)), DEFINED, tag)
-        return tag
+            tag = self._merged([states[0].tag, builder.select(operands[0], states[1].tag, states[2].tag)])
+        else:
+            tag = self._tag_of(node.operands)
+        if node.is_a(Collective):
+            tag = builder.apply("warp_reduce_max", INT64, tag)
+        doubt = doubt_of(builder, node, operands, [each.doubt for each in states])
+        if doubt is None:
+            return _State(all_if(builder, any_bit(builder, tag), node.dtype), tag)
+        return _State(doubt, builder.select(any_bit(builder, doubt), tag, DEFINED))
+
+    def _shuffled(self, node: Apply, operands: Sequence[Value], state: _State) -> _State:
+        builder, reader = self.builder, self._reader(node, None, len(self.probes))
+        offered = poison_as_ones(builder, state.doubt)
+        doubt = poison_as_ones(builder, builder.apply(node.op, offered.dtype, offered, *operands[1:]))
+        lanes = builder.apply("warp_ballot", UINT32, any_bit(builder, doubt))
+        tag = self._tag_if(
+            any_bit(builder, lanes),
+            lambda: self._arising(reader, unless=builder.apply(node.op, INT64, state.tag, *operands[1:])),
+        )
+        if (steering := self._tag_of(node.operands[1:])) is not DEFINED:
+            doubt = builder.select(any_bit(builder, steering), all_bits(node.dtype), doubt)
+        return _State(doubt, self._merged([tag, steering]))
 
     def branch(self, source: If) -> None:
         self.builder.position = source.position
-        self._matters([source.condition], "a branch")
+        self._report(self._state(source.condition).tag, "a branch")
         super().branch(source)
 
-    def _tagged(self, target: Target) -> list[Value]:
+    def _followed(self, target: Target) -> list[Value]:
         return [value for value in target.values if value in self.doubtful]
 
     def passed(self, target: Target, operands: Sequence[Value]) -> list[Value]:
-        tags = (self.tag(each) for each, value in zip(operands, target.values, strict=True) if value in self.doubtful)
-        return [*super().passed(target, operands), *tags]
+        followed = (each for each, value in zip(operands, target.values, strict=True) if value in self.doubtful)
+        return [*super().passed(target, operands), *(part for each in followed for part in self._state(each))]
 
     def receive(self, source: Target, copy: Target) -> None:
         super().receive(source, copy)
-        for value in self._tagged(source):
-            self.tags[value] = Value(INT64)
-            copy.values.append(self.tags[value])
+        for value in self._followed(source):
+            self.states[value] = _State(Value(doubt_type(value.dtype)), Value(INT64))
+            copy.values += self.states[value]
 
     def paste(self, source: Block, copy: Block, results: Sequence[Value] | None) -> None:
         count = len(source.values)
         super().paste(source, copy, results and results[:count])
         if results:
-            self.tags.update(zip(self._tagged(source), results[count:], strict=True))
+            states = map(_State, results[count::2], results[count + 1 :: 2])
+            self.states.update(zip(self._followed(source), states, strict=True))

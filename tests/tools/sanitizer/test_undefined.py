@@ -23,8 +23,8 @@ BUGS = {
     """,
     "undefined-shuffle: through shared memory and a mask": """
         if lane < 16:
-            s[i] = simt.warp_shfl(lane, 20) & 0  # bug
-            s[i] = simt.warp_shfl(lane, 2) & 0  # fix
+            s[i] = simt.warp_shfl(lane, 20) & 1  # bug
+            s[i] = simt.warp_shfl(lane, 2) & 1  # fix
         simt.syncthreads()
         if lane == 3:
             x[i] = s[i % 32]
