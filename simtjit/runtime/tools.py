@@ -9,9 +9,11 @@ from typing import Any, NamedTuple
 
 from simtjit.execution.launch import Launch, Outcome
 from simtjit.frontend.source import Translation
+from simtjit.ir.nodes import Memory
 from simtjit.passes.dead_code import without_marks
 from simtjit.runtime.overloads import Overload
 from simtjit.support.errors import KernelFault
+from simtjit.support.compiling import compile_lock
 from simtjit.support.settings import active_tool, setting
 
 _LEFT_OUT = frozenset({"speculation"})  # it copies the code, events and all
@@ -55,17 +57,31 @@ class Instrumented:
             from simtjit.tools.profiler import events
 
             program, self._profiler_sites = events.instrument(program)
-        if tools.report is not None:
-            from simtjit.tools.sanitizer.definedness import instrument
+        self._program, self._forms = program, dict[tuple[Memory, ...], tuple[Overload, Any]]()
 
-            program, self._sanitizer_sites = instrument(program)
-        if tools.watcher is None:
-            program = without_marks(program)
-        self._form = Overload(replace(translation, program=program))
+    def _form(self, tools: Tools, unwritten: tuple[Memory, ...]) -> tuple[Overload, Any]:
+        """Return it with the sanitizer's probes. Only the arguments in `unwritten` pay for being followed."""
+        if unwritten not in self._forms:
+            program, probes = self._program, None
+            with compile_lock:
+                if tools.report is not None:
+                    from simtjit.tools.sanitizer.definedness import instrument
+
+                    program, probes = instrument(program, unwritten)
+                if tools.watcher is None:
+                    program = without_marks(program)
+                self._forms[unwritten] = Overload(replace(self._translation, program=program)), probes
+        return self._forms[unwritten]
 
     def run(self, tools: Tools, launch: Launch, conclude: Callable[[Outcome, str], None]) -> None:
         """`conclude` takes the outcome and the engine, and raises any fault. The tools see the launch before that."""
         observers, original = list[Any](), self._translation.program
+        mirrors = {}
+        if tools.report is not None:
+            from simtjit.tools.sanitizer.unwritten import mirrors_for
+
+            mirrors = mirrors_for(original, launch)
+        form, probes = self._form(tools, tuple(mirrors))
         if tools.profile is not None:
             from simtjit.tools.profiler.counting import Tallies
 
@@ -74,15 +90,16 @@ class Instrumented:
             from simtjit.tools.sanitizer.findings import findings_of
             from simtjit.tools.sanitizer.shadow import Shadow
 
-            observers.append(shadow := Shadow(original, self._sanitizer_sites, launch, self._form.may_wait))
-        observed = launch._replace(words=[*launch.words, *(each.address for each in observers)], workers=1)
+            observers.append(shadow := Shadow(original, probes, launch, form.may_wait))
+        added = [*(each.address for each in observers), *(word for each in mirrors.values() for word in each.words)]
+        observed = launch._replace(words=[*launch.words, *added], workers=1)
         engine = "reference" if tools.watcher is not None else setting("engine")
         if tools.watcher is not None:
             observed = observed._replace(watcher=tools.watcher, timeout=None if tools.watcher.stops else launch.timeout)
         if engine == "reference":
-            outcome = self._form.interpret(observed, setting("disable"))
+            outcome = form.interpret(observed, setting("disable"))
         else:
-            outcome, _ = self._form.copies(_LEFT_OUT | setting("disable"), launch.seed).run(observed)
+            outcome, _ = form.copies(_LEFT_OUT | setting("disable"), launch.seed).run(observed)
         if tools.report is not None:
             tools.report.add_launch(findings_of(self._translation, launch, shadow.occurrences(), outcome.late_barriers))
         try:
