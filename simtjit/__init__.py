@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from simtjit.tools.profiler.profiles import load_profile, profile
     from simtjit.tools.profiler.storage import FormatError
     from simtjit.tools.sanitizer.report import sanitize
+    from simtjit.tools.sanitizer.unwritten import empty
 
 __version__ = "0.1.0"
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "KernelFault",
     "LaunchError",
     "PortabilityWarning",
+    "empty",
     "install",
     "kernel",
     "load",
@@ -56,6 +58,7 @@ _HOMES = {
     "load": "cpp.loading",
     "tensor_list": "cpp.structs",
     "sanitize": "tools.sanitizer.report",
+    "empty": "tools.sanitizer.unwritten",
     "trace": "tools.debugger.tracing",
     "profile": "tools.profiler.profiles",
     "load_profile": "tools.profiler.profiles",

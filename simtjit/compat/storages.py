@@ -8,6 +8,9 @@ import numpy as np
 import torch
 
 from simtjit.compat import devices, memory
+from simtjit.tools.sanitizer.unwritten import is_sanitizing, leave_unwritten
+
+_RECYCLED_BYTES = 1 << 16  # up to here, new memory holds the heap's leftovers; larger blocks tend to be zeros
 
 
 def device_index(storage: Any) -> int | None:
@@ -22,6 +25,14 @@ def placed(storage: Any, index: int) -> Any:
         storage = aligned.untyped_storage().copy_(storage)
     mark(storage, index)
     return storage
+
+
+def leave_empty(tensor: Any) -> None:
+    """A small tensor gets poison even while the sanitizer is off, since a test may switch that on afterwards."""
+    if tensor.layout is torch.strided and tensor.numel():
+        storage = tensor.untyped_storage()
+        if storage.nbytes() <= _RECYCLED_BYTES or is_sanitizing():
+            leave_unwritten(storage, storage.data_ptr(), storage.nbytes(), str(tensor.dtype).removeprefix("torch."))
 
 
 def mark(storage: Any, index: int) -> None:

@@ -24,6 +24,10 @@ Function = Callable[..., Any]
 
 _MOVES = (torch.Tensor.to, torch.Tensor.type_as)  # to the device of their first argument
 _WITH_LENGTHS = (torch._pack_padded_sequence, torch._pad_packed_sequence)  # their second result stays on the CPU
+_EMPTY = (
+    *(torch.empty, torch.empty_like, torch.empty_strided, torch.empty_permuted),
+    *(torch.Tensor.new_empty, torch.Tensor.new_empty_strided),
+)
 _BACKWARD = (torch.Tensor.backward, torch.autograd.backward, torch.autograd.grad)
 
 
@@ -206,6 +210,8 @@ def _run(func: Function, args: Any, kwargs: dict[str, Any]) -> Any:
         for each in tree_leaves(result[0] if func in _WITH_LENGTHS else result):
             if target is not None and type(each) is torch.Tensor and not any(each is given for given in inputs):
                 _adopt(each, target, is_new=not any(_shares_memory(each, given) for given in inputs))
+                if func in _EMPTY:
+                    storages.leave_empty(each)
         return result
 
 

@@ -1,4 +1,5 @@
 import io
+import json
 import subprocess
 import sys
 
@@ -19,6 +20,9 @@ from tests.cpp.support import findings, line_of, load
         ("struct { int a, b; } pair; pair.a = t;\nx[t] = pair.b;", "uninitialized-read", "pair"),
         ("int own[4]; own[0] = 1;\nx[t] = own[t % 4];", "uninitialized-read", "own"),
         ("for (int i = 0; i < 2; ++i) { int fresh; if (!i) fresh = 1;\nx[t] = fresh; }", "uninitialized-read", "fresh"),
+        ("int* p; if (t % 2) p = x;\np[t] = 1;", "uninitialized-read", "p"),
+        ("struct { int a : 3, b : 5; } f[2]; f[t % 2].a = 1;\nx[t] = f[t % 2].b;", "uninitialized-read", "f"),
+        ("__ubuf__ int2 s[64]; s[t].x = 1;\nif (t < 32) ((int2*)x)[t] = s[t];", "uninitialized-read", "s"),
         ("if (t % 2)\nx[t] = asc_shfl_xor(t, 1);", "undefined-shuffle", None),
     ],
 )
@@ -36,6 +40,13 @@ def test_a_finding_names_the_line_and_the_variable(engine, body, kind, array):
         "int v; if (t % 32 == 0) v = t; x[t] = asc_shfl(v, 0);",
         "struct P { char c; int n; } p, q; p.c = 1, p.n = t; q = p; ((P*)x)[t] = q;",
         "struct { int a : 3, b : 5; } f; f.a = 1; x[t] = f.a;",
+        "struct { int a : 3, b : 5; } f[2]; f[t % 2].a = 1; x[t] = f[t % 2].a;",
+        "struct F { int a : 3, b : 9; }; __ubuf__ F f[64]; f[t].a = 1, f[t].b = t; x[t] = f[t].a + f[t].b;",
+        "struct F { int a : 3, b : 9; } f; f.a = 1, f.b = t; ((F*)x)[t] = f;",
+        "struct P { char c; int n; }; __ubuf__ int s[128]; auto p = (__ubuf__ P*)s; p[t].c = 1, p[t].n = t; "
+        "((P*)x)[t] = p[t];",
+        "struct alignas(16) P { float a, b, c; }; __ubuf__ P s[64]; s[t].a = s[t].b = s[t].c = 1; ((P*)x)[t] = s[t];",
+        "int* p; if (t % 2) p = x; if (t % 2) p[t] = 1;",
         "float3 v = make_float3(1, 2, t); __ubuf__ float3 kept[64]; kept[t] = v; __syncthreads(); "
         "((float3*)x)[t] = kept[63 - t];",
     ],
@@ -169,3 +180,29 @@ def test_a_trace_and_an_inspection_follow_the_source():
     assert [each.lineno for each in trace.steps][:7] == [9, 10, 11, 12, 13, 15, 4]
     variables = module.k.inspect(np.zeros(1024, np.float32), 0).variables
     assert ("doubled", 2, "v", "float32") in variables
+
+
+ALLOCATING = """
+#include "acl/acl.h"
+__global__ void add(int* x) { x[threadIdx.x] += 1; }
+int main() {
+    int *a, *b, host[32] = {};
+    aclrtMalloc((void**)&a, 128, ACL_MEM_MALLOC_HUGE_FIRST);
+    aclrtMalloc((void**)&b, 128, ACL_MEM_MALLOC_HUGE_FIRST);
+    aclrtMemcpy(a, 128, host, 64, ACL_MEMCPY_HOST_TO_DEVICE);
+    aclrtMemset(a + 16, 64, 0, 44);
+    aclrtMemcpy(b, 128, a, 128, ACL_MEMCPY_DEVICE_TO_DEVICE);
+    add<<<1, 32, 0, nullptr>>>(b);
+    add<<<1, 32, 0, nullptr>>>(b);
+    aclrtMemcpy(host, 128, b, 128, ACL_MEMCPY_DEVICE_TO_HOST);
+    printf("last %d\\n", host[31]);
+}
+"""
+
+
+def test_device_memory_that_no_copy_or_kernel_wrote(tmp_path):
+    (tmp_path / "main.asc").write_text("#include <cstdio>" + ALLOCATING)
+    command = [sys.executable, "-m", "simtjit", "run", "--sanitize", "--json", "found.json", "main.asc"]
+    assert "last 2" in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    (found,) = json.loads((tmp_path / "found.json").read_text())["findings"]
+    assert (found["kind"], found["index"], found["count"]) == ("uninitialized-read", 27, 5)

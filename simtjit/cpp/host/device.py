@@ -20,6 +20,7 @@ from simtjit.execution.launch import bytes_at
 from simtjit.frontend.source import Role
 from simtjit.support.errors import Error, KernelFault
 from simtjit.support.settings import setting
+from simtjit.tools.sanitizer.unwritten import Allocation, allocation_of, is_sanitizing
 
 INVALID_PARAMETER, BAD_ALLOCATION, CORE_EXCEPTION = 100000, 200000, 507035  # as in acl.h
 ALIGNMENT, MESSAGE_BYTES = 512, 4096
@@ -39,6 +40,13 @@ class Request(enum.IntEnum):
 
 class _Refused(Exception):
     """It has the call's status, and a message."""
+
+
+def _note_write(to: int, count: int, start: int | None = None) -> None:
+    """For the sanitizer. What a copy from `start` on the device takes from unwritten bytes stays unwritten."""
+    if target := allocation_of(to, count):
+        source = start and allocation_of(start, count)
+        target.doubts(to, count)[:] = source.doubts(start, count) if start and source else 0
 
 
 class Device:
@@ -108,6 +116,8 @@ class Device:
             raise _Refused(BAD_ALLOCATION if size else INVALID_PARAMETER, f"aclrtMalloc cannot allocate {size} bytes")
         self._count += 1
         made = Extent(address, size + setting("allocation_slack"), f"allocation {self._count}", owner=owner)
+        if is_sanitizing():
+            Allocation(owner, address, made.size)
         bisect.insort(self._allocations, made, key=lambda each: each.address)
 
     def _release(self, address: int, *_: int) -> None:
@@ -138,6 +148,8 @@ class Device:
             self._say(f"simtjit: warning: {refused.args[1]}")  # few programs look at the status
             raise
         self._send(hosts)
+        if target is not None:
+            _note_write(to, count, None if source is None else start)
         if target is not None and source is not None:
             target[:] = source
         elif target is not None:
@@ -147,6 +159,7 @@ class Device:
 
     def _fill(self, to: int, byte: int, count: int, _: int) -> None:
         self._bytes("aclrtMemset", to, count)[:] = byte
+        _note_write(to, count)
 
     def _cores(self, *_: int) -> None:
         self._send(setting("cores"))

@@ -57,7 +57,8 @@ class Copies(Accesses):
             for at, each in pieces:
                 # A lone byte may be a struct's padding, or an empty struct.
                 if each.size > 1 or overlapping(cells, at, 1):
-                    self.store_to(pointer.moved(at), each, self.item_in(cells, each, at, name), _aligned(align, at))
+                    item = self.item_in(cells, each, at, name)
+                    self.store_to(pointer.moved(at), each, item, _aligned(align, at), may_pad=True)
 
         self.for_each(address, action)
 

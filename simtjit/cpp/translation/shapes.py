@@ -108,8 +108,11 @@ def _joined_numbers(first: Number, second: Number, size: int) -> Number:
 
 
 def maybe_unset(shape: Shape) -> Shape:
-    """A zero needs no value, but one that is unset on another path does."""
-    return shape._replace(is_zero=False) if isinstance(shape, Number) else shape
+    """A zero needs no value, but one that is unset on another path does. So does a pointer with only one target."""
+    if isinstance(shape, Number):
+        return shape._replace(is_zero=False)
+    # An unset choice takes the last target, so the null before it changes no result.
+    return shape if dtypes_of(shape) else {Target.of(Pointer(NULL)): Stride(0, 0), **shape}
 
 
 def dtypes_of(shape: Shape) -> list[DType]:

@@ -40,8 +40,8 @@ class Carriage:
         return self._values_in(self._next)
 
     def _values_in(self, path: Bindings) -> list[Value]:
-        pairs = ((each.item, path[name].item if name in path else MISSING) for name, each in self._layouts.items())
-        return [value for layout, item in pairs for value in flatten(self._context, layout, item)]
+        rows = ((each.item, path[name].item if name in path else MISSING, name) for name, each in self._layouts.items())
+        return [value for row in rows for value in flatten(self._context, *row)]
 
     def widen(self, carried: Bindings) -> bool:
         """Make room for what a trip ends with, and say whether the body must be translated again."""

@@ -189,20 +189,21 @@ def if_maybe_unset(layout: Any) -> Any:
     return UNSET if isinstance(layout, ViewLayout) else layout
 
 
-def flatten(context: TypingContext, layout: Any, item: Any) -> list[Value]:
-    """Return the values that `item` puts in the layout's slots."""
+def flatten(context: TypingContext, layout: Any, item: Any, name: str) -> list[Value]:
+    """Return the values that `item`, which is bound to `name`, puts in the layout's slots."""
     if isinstance(layout, Slot):
-        item = 0 if item is BLANK else item
-        return [Constant(layout.dtype, layout.dtype.poison) if item is MISSING else context.convert(item, layout.dtype)]
+        if item is MISSING:
+            return [context.builder.apply("unset", layout.dtype, variable=label_of(name) or "a temporary")]
+        return [context.convert(0 if item is BLANK else item, layout.dtype)]
     if isinstance(layout, ViewLayout):
         numbers = _numbers(item)
         if isinstance(layout.model, ArrayView) and layout.model.others:
             numbers = (*numbers[:-1], _place_among(context, layout.model.memories, item))
-        return flatten(context, layout.numbers, numbers)
+        return flatten(context, layout.numbers, numbers, name)
     if not isinstance(layout, tuple):
         return []
     items = [item] * len(layout) if item is MISSING or item is BLANK else item
-    return [value for part, each in zip(layout, items, strict=True) for value in flatten(context, part, each)]
+    return [value for part, each in zip(layout, items, strict=True) for value in flatten(context, part, each, name)]
 
 
 def _place_among(context: TypingContext, memories: tuple[Memory, ...], view: ArrayView) -> Any:
@@ -282,5 +283,6 @@ class Join:
         if len(self.block.values) > count:
             for (region, jump, _), bindings in zip(self._arrivals, paths, strict=True):
                 with self.context.builder.inside(self.context.builder.home_of(region)):
-                    jump.operands += flatten(self.context, layout, bindings[name].item if name in bindings else MISSING)
+                    brought = bindings[name].item if name in bindings else MISSING
+                    jump.operands += flatten(self.context, layout, brought, name)
         return Binding(item, present[0].order)

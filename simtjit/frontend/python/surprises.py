@@ -17,6 +17,7 @@ from simtjit.ops.convert import Convert
 from simtjit.ops.division import FlooredDivision
 from simtjit.ops.integers import FirstSet, LeadingZeros, MultiplyHigh, Popcount
 from simtjit.ops.memory import Load
+from simtjit.ops.observation import Unset
 from simtjit.semantics.context import TypingContext
 from simtjit.support.dtypes import BOOL, INT32, INT64, UINT32
 from simtjit.support.errors import PortabilityWarning, Position
@@ -98,7 +99,9 @@ class _Flow:
     def _origin(self, value: Value) -> str:
         number, node = known_integer(value), self.definitions.get(value)
         if value not in self.wide and number is not None:
-            return "literal" if _fits_32_bits(number) or number == INT64.wrap(INT64.poison) else ""
+            return "literal" if _fits_32_bits(number) else ""
+        if value not in self.wide and node and node.is_a(Unset):
+            return "literal"
         if value not in self.wide and node and node.is_a(Load) and (table := node.attrs.memory.contents):
             return "literal" if all(_fits_32_bits(INT64.wrap(each)) for each in table) else ""
         source = node.operands[0].dtype if node and node.is_a(Convert) and value not in self.wide else INT64

@@ -1,6 +1,6 @@
 """Carries a doubt and a tag beside each value that may be undefined, and reports it where it matters.
 
-`bit_rules` describes doubts, and `tags` tags. Most lanes have neither, so tags in memory are touched only under a branch.
+`bit_rules` describes doubts, and `tags` tags. Both are rare, so tags in memory are touched only under a branch.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from simtjit.ops.memory import Load
 from simtjit.ops.observation import Unset
 from simtjit.ops.transfers import Copy
 from simtjit.ops.warp import Collective, ReadLane
-from simtjit.support.dtypes import INT64, UINT32, UNSIGNED, WARP_SIZE
+from simtjit.support.dtypes import BOOL, INT64, UINT32, UNSIGNED, WARP_SIZE
 from simtjit.tools.sanitizer.bit_rules import all_bits, all_if, any_bit, doubt_of, doubt_type, no_bits
 from simtjit.tools.sanitizer.events import Events, Probe
 from simtjit.tools.sanitizer.layout import SCALAR_UNIT, Event
@@ -88,7 +88,7 @@ class _Tracker(Events):
         return block.values[0]
 
     def _reader(self, node: Apply, access: Access | None, since: int) -> int:
-        """Return the probe of a read. It is the one that races name, if there is one, so that a bug is reported once."""
+        """Return the probe of a read. It is the one that races name, if any, so that a bug is reported once."""
         own = (at for at in range(since, len(self.probes)) if self.probes[at].node is node)
         found = next((at for at in own if self.probes[at].access == access), None)
         return found or self.new_probe(self.probe(Event.UNDEFINED, node)._replace(access=access))
@@ -123,12 +123,12 @@ class _Tracker(Events):
 
     def _accessed(self, node: Apply, access: Access, operands: Sequence[Value], since: int) -> _State | None:
         builder, mirrors, memory, offset = self.builder, self.mirrors, access.memory, operands[0]
+        if not access.reads:
+            self._stored(node, memory, offset)
+            return None
         if not mirrors.covers(memory):
             if memory.space is Space.GLOBAL:
                 self._report(self._tag_of(node.operands[1:]), "global memory")
-            return None
-        if not access.reads:
-            self._stored(node, memory, offset)
             return None
         reader, doubt = self._reader(node, access, since), mirrors.load(builder, memory, offset)
 
@@ -141,22 +141,27 @@ class _Tracker(Events):
         return old
 
     def _stored(self, node: Apply, memory: Memory, offset: Value) -> None:
-        builder, (doubt, tag) = self.builder, self._state(node.operands[1])
-        if memory.space is not Space.GLOBAL:
-            if tag is not DEFINED:
-                with builder.when(any_bit(builder, doubt)):
-                    self.mirrors.store_tag(builder, memory, offset, tag)
-        elif tag is not DEFINED and self._sets_a_field(node.operands[1], memory):
-            before = self.mirrors.load(builder, memory, offset)
-            added = builder.binary("and", doubt, builder.apply("invert", doubt.dtype, before))
-            is_whole = builder.compare("eq", doubt, all_bits(doubt.dtype))
-            spoils = builder.binary("or", any_bit(builder, added), is_whole)
+        builder, mirrors, (doubt, tag) = self.builder, self.mirrors, self._state(node.operands[1])
+        if tag is not DEFINED and memory.space is Space.GLOBAL:
+            spoils = self._spoils(node, memory, offset, doubt)
             self._report(builder.select(spoils, tag, DEFINED), "global memory")
-            doubt = builder.select(spoils, no_bits(doubt.dtype), doubt)
-        else:
-            self._report(tag, "global memory")
-            doubt = no_bits(doubt.dtype)  # one report is enough
-        self.mirrors.store(builder, memory, offset, doubt)
+            doubt = builder.select(spoils, no_bits(doubt.dtype), doubt)  # one report is enough
+        elif tag is not DEFINED and mirrors.covers(memory):
+            with builder.when(any_bit(builder, doubt)):
+                mirrors.store_tag(builder, memory, offset, tag)
+        if mirrors.covers(memory):
+            mirrors.store(builder, memory, offset, doubt)
+
+    def _spoils(self, store: Apply, memory: Memory, offset: Value, doubt: Value) -> Value:
+        """Say whether a store to global memory has undefined bits that are neither padding nor just put back."""
+        builder = self.builder
+        is_whole = builder.compare("eq", doubt, all_bits(doubt.dtype))
+        if store.attrs.may_pad:
+            return is_whole if memory.dtype.size > 1 else constant(False, BOOL)  # clang spells padding as bytes
+        if not self.mirrors.covers(memory) or not self._sets_a_field(store.operands[1], memory):
+            return any_bit(builder, doubt)
+        written = builder.apply("invert", doubt.dtype, self.mirrors.load(builder, memory, offset))
+        return builder.binary("or", any_bit(builder, builder.binary("and", doubt, written)), is_whole)
 
     def _sets_a_field(self, value: Value, memory: Memory, is_masked: bool = False, depth: int = 8) -> bool:
         """Say whether it is like `word & ~mask | field`, which only puts the word's other bits back."""

@@ -16,7 +16,7 @@ PROBE_SHIFT, THREAD_SHIFT = 44, 32
 ELEMENT_MASK, THREAD_MASK = (1 << THREAD_SHIFT) - 1, (1 << PROBE_SHIFT - THREAD_SHIFT) - 1
 UNWRITTEN = -1
 
-# The scalars of an event. `FORMAT` is 0 if it has a vector of tags, and the rest are for a copy. Its `FORMAT` has a byte
+# The scalars of an event. `FORMAT` is 0 if it has a vector of tags; the rest are for a copy. Its `FORMAT` has a byte
 # each for the sizes of an element, a source's cell and a target's cell; and above them the probe that reads the source.
 (
     FORMAT, ROWS, COLUMNS, TO, PITCH, STEP, FROM, FROM_PITCH, FROM_STEP,

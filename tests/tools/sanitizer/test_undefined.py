@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import simtjit
 from tests.support import kernel_of
 from tests.tools.sanitizer.support import errors_of, findings_of, twins
 
@@ -110,3 +111,59 @@ def test_warnings():
     k = kernel_of("x", "x[0, i] = 1", strict=True)
     assert kinds(lambda: k[9](np.zeros((2, 8), np.int32))) == [("index-outside-axis", "warning", 4)]
     assert kinds(lambda: k[8](np.zeros((2, 8), np.int32))) == []
+
+
+@pytest.mark.parametrize("fields", [8, 7])
+@pytest.mark.parametrize("word", ["words[i]", "own[i % 4]", "x[i]"])
+def test_a_word_is_defined_once_all_its_fields_are(word, fields):
+    body = f"""
+words, own = simt.shared_array(32, np.uint32), simt.local_array(4, np.uint32)
+for j in range({fields}):
+    {word} = ({word} & ~(0xF << 4 * j)) | (j << 4 * j)
+low[i] = {word} >> 4 & 0xFF
+whole[i] = {word}"""
+    k, (low, whole) = kernel_of("x, low, whole", body), np.zeros((2, 32), np.uint32)
+    found = findings_of(lambda: k[32](simtjit.empty(32, np.uint32), low, whole))
+    assert [(each.other_lineno, each.count) for each in found] == ([] if fields == 8 else [(8, 32)])
+    assert (low == 0x21).all()
+
+
+@pytest.mark.parametrize(
+    ("body", "count"),
+    [
+        ("if (lane < 19) & (simt.warp_shfl_down(lane, 1) > 0):\n    x[i] = 1", 0),
+        ("if (lane < 20) & (simt.warp_shfl_down(lane, 1) > 0):\n    x[i] = 1", 1),
+        ("x[i] = simt.warp_shfl_down(lane, 2) * (lane < 18)", 0),
+        ("x[i] = simt.warp_shfl_down(x[i], 2) * (lane < 18)", 2),  # it may be NaN
+        ("x[i] = simt.warp_ballot(simt.warp_shfl_down(lane, 1) > 5) & 0x7FFFF", 0),
+        ("x[i] = simt.warp_any(simt.warp_shfl_down(lane, 1) > 5)", 0),
+        ("x[i] = simt.warp_all(simt.warp_shfl_down(lane, 1) > 0)", 20),
+    ],
+)
+def test_a_defined_operand_can_hide_an_undefined_one(body, count):
+    k = kernel_of("x", "lane = simt.lane_id()\n" + body)
+    assert sum(each.count for each in findings_of(lambda: k[20](np.ones(20, np.float32)))) == count
+
+
+def test_atomics_clear_and_set_single_bits():
+    body = """
+s = simt.shared_array(1, np.uint32)
+simt.atomic_and(s[0], ~(np.uint32(1) << np.uint32(i)))
+simt.syncthreads()
+x[i] = s[0] & mask"""
+    k, x = kernel_of("x, mask", body), np.zeros(8, np.uint32)
+    assert [errors_of(lambda mask=mask: k[8](x, mask)) for mask in (0xFF, 0x1FF)] == [[], ["uninitialized-read"]]
+
+
+def test_another_dtype_sees_the_same_bytes():
+    body = "a, b = simt.dynamic_shared_array(np.uint8), simt.dynamic_shared_array(np.uint32)\n"
+    k = kernel_of("x", body + "a[i] = 1\nsimt.syncthreads()\nif i < 8:\n    x[i] = b[i]")
+    (found,) = findings_of(lambda: k[1, 31, 32](np.zeros(8, np.uint32)))
+    assert (found.kind, found.index, found.count) == ("uninitialized-read", 7, 1)
+
+
+def test_a_name_that_no_trip_set():
+    k, x = kernel_of("x, n", "for j in range(n):\n    last = x[j]\nif i == 0:\n    x[4] = last"), np.ones(5, np.int32)
+    assert findings_of(lambda: k[1](x, 2)) == []
+    (found,) = findings_of(lambda: k[1](x, 0))
+    assert (found.kind, found.array, found.other_lineno) == ("uninitialized-read", "last", 7)
