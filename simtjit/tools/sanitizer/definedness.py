@@ -133,7 +133,8 @@ class _Tracker(Events):
         reader, doubt = self._reader(node, access, since), mirrors.load(builder, memory, offset)
 
         def tag() -> Value:
-            return self._arising(reader, offset, mirrors.tags(memory) and mirrors.load_tag(builder, memory, offset))
+            stored = mirrors.load_tag(builder, memory, offset) if mirrors.tags(memory) else None
+            return self._arising(reader, offset, stored)
 
         old = _State(doubt, self._tag_if(any_bit(builder, doubt), tag))
         if access.writes:

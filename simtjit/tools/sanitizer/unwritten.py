@@ -16,6 +16,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from simtjit.execution.launch import Launch, bytes_at
 from simtjit.ir.nodes import Memory, Program, applies
+from simtjit.support.lazy import cached_property
 from simtjit.support.settings import active_tool, setting
 
 _PERIOD = 1021
@@ -78,7 +79,7 @@ class Allocation:
     def forget(self) -> None:
         _allocations.pop(self, None)
 
-    @functools.cached_property
+    @cached_property
     def _doubts(self) -> NDArray[np.uint8]:
         return np.full(self.size, 0xFF, np.uint8)
 
