@@ -12,6 +12,8 @@ from simtjit.ops.transfers import Copy
 from simtjit.support.dtypes import BOOL, INT64, RAW_BYTE, UNSIGNED, DType
 from simtjit.tools.sanitizer.bit_rules import all_if, any_bit
 
+_EXACT_BYTES = 1 << 15  # in a larger memory a whole word shares a tag, since each block must fill them all
+
 
 def is_padding(node: Apply) -> bool:
     """Say whether it is the copy that spoils the ends of a Tile's rows."""
@@ -48,6 +50,8 @@ class Mirrors:
                     self._cells[memory.root] = min(self._cells.get(memory.root, 8), size)
         for root, cell in self._cells.items():
             size = root.count * root.dtype.size
+            if size > _EXACT_BYTES:
+                self._cells[root] = cell = max(cell, 4)
             dtype = RAW_BYTE if root.space is Space.SHARED else _unsigned(root)  # a local one may become values
             self._doubts[root] = Memory(f"{root.name}.doubts", root.space, dtype, size // dtype.size, is_hidden=True)
             self._tags[root] = Memory(f"{root.name}.tags", root.space, INT64, -(-size // cell), is_hidden=True)
@@ -81,8 +85,8 @@ class Mirrors:
 
     def _places(self, builder: Builder, memory: Memory, offset: Value) -> list[Value]:
         count = memory.dtype.size // self.cell(memory)
-        if count == 1:
-            return [offset]
+        if count <= 1:
+            return [builder.binary("shift_right", offset, (self.cell(memory) // memory.dtype.size).bit_length() - 1)]
         return [builder.binary("add", builder.binary("multiply", offset, count), each) for each in range(count)]
 
     def load_tag(self, builder: Builder, memory: Memory, offset: Value) -> Value:

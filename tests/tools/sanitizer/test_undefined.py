@@ -167,3 +167,15 @@ def test_a_name_that_no_trip_set():
     assert findings_of(lambda: k[1](x, 2)) == []
     (found,) = findings_of(lambda: k[1](x, 0))
     assert (found.kind, found.array, found.other_lineno) == ("uninitialized-read", "last", 7)
+
+
+def test_the_bytes_of_a_large_array_are_told_apart():
+    body = "s = simt.shared_array(1 << 16, np.uint8)\ns[60000 + 2 * i] = 1\nsimt.syncthreads()\nx[i] = s[60000 + i]"
+    (found,) = findings_of(lambda: kernel_of("x", body)[32](np.zeros(32, np.uint8)))
+    assert (found.index, found.count) == (60001, 16)
+
+
+def test_a_wait_on_undefined_memory_still_ends_in_deadlock():
+    body = "s = simt.shared_array(1, np.int32)\nwhile simt.atomic_add(s[0], 0) != 5 and x[0] != 5:\n    x[1] = s[0]"
+    with pytest.raises(simtjit.KernelFault, match="deadlock"):
+        findings_of(lambda: kernel_of("x", body)[2, 32](simtjit.empty(2, np.int32)), timeout=20)
