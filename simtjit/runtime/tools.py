@@ -12,8 +12,8 @@ from simtjit.frontend.source import Translation
 from simtjit.ir.nodes import Memory
 from simtjit.passes.dead_code import without_marks
 from simtjit.runtime.overloads import Overload
-from simtjit.support.errors import KernelFault
 from simtjit.support.compiling import compile_lock
+from simtjit.support.errors import KernelFault
 from simtjit.support.settings import active_tool, setting
 
 _LEFT_OUT = frozenset({"speculation"})  # it copies the code, events and all

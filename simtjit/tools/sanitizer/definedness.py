@@ -16,6 +16,7 @@ from simtjit.ir.parameters import Parameters
 from simtjit.ir.usage import data_users, reachable
 from simtjit.ops.atomics import AtomicAnd, AtomicExchange, AtomicOr
 from simtjit.ops.bits import And, Or, Xor
+from simtjit.ops.checks import Check
 from simtjit.ops.compare import Select
 from simtjit.ops.convert import Bitcast, Convert
 from simtjit.ops.memory import Load
@@ -104,8 +105,8 @@ class _Tracker(Events):
         return tag if unless is None else builder.select(builder.compare("lt", unless, 0), tag, unless)
 
     def apply(self, node: Apply, operands: Sequence[Value]) -> Value | None:
-        if node.op.is_check and node.attrs.kind in _MATTERING_CHECKS:
-            self._report(self._tag_of(node.operands[:1]), _MATTERING_CHECKS[node.attrs.kind])
+        if isinstance(node.op, Check):
+            self._checked(node, node.op, operands)
         access, since, state = node.element, len(self.probes), None
         if access and access.memory.is_watched:
             result = self.access(node, access, operands)
@@ -120,6 +121,13 @@ class _Tracker(Events):
         if node.result is not None and state is not None:
             self.states[node.result] = state
         return result
+
+    def _checked(self, node: Apply, check: Check, operands: Sequence[Value]) -> None:
+        tag = self._tag_of(node.operands[:1])
+        if node.attrs.kind in _MATTERING_CHECKS:
+            self._report(tag, _MATTERING_CHECKS[node.attrs.kind])
+        elif tag is not DEFINED:
+            self._report(self.builder.select(check.holds(self.builder, operands), DEFINED, tag), "a check that fails")
 
     def _accessed(self, node: Apply, access: Access, operands: Sequence[Value], since: int) -> _State | None:
         builder, mirrors, memory, offset = self.builder, self.mirrors, access.memory, operands[0]

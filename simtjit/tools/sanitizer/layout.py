@@ -96,10 +96,6 @@ PROBE_MASK = (1 << (TIME_SHIFT - PROBE_SHIFT)) - 1
 # A segment's owner: its block and its warp. Code outside `Threads` counts as one more warp.
 SCALAR_UNIT, WARP_BITS = MAX_WARPS, 7
 
-# A tag: 0 for a defined value, or else the probe, thread and element at which it arose. Poison is a negative tag.
-TAG_PROBE_SHIFT, TAG_THREAD_SHIFT = 40, 24
-UNWRITTEN = -1
-
 PIPES = ("S", "V", "MTE2", "MTE3", "other")
 PIPE_COUNT = len(PIPES)
 MUTEXES, EVENT_IDS, FLAG_DEPTH = 64, 16, 4

@@ -179,3 +179,15 @@ def test_a_wait_on_undefined_memory_still_ends_in_deadlock():
     body = "s = simt.shared_array(1, np.int32)\nwhile simt.atomic_add(s[0], 0) != 5 and x[0] != 5:\n    x[1] = s[0]"
     with pytest.raises(simtjit.KernelFault, match="deadlock"):
         findings_of(lambda: kernel_of("x", body)[2, 32](simtjit.empty(2, np.int32)), timeout=20)
+
+
+def test_a_fault_from_an_undefined_shift_count_names_the_read():
+    kernel = kernel_of("x", "s = simt.shared_array(32, np.int32)\nv = x[i] << s[i]")
+    with pytest.raises(simtjit.KernelFault, match="nothing wrote shared `s") as caught, simtjit.sanitize(fail=False):
+        kernel[32](np.ones(32, np.int32))
+    assert [each.kind for each in caught.value.findings] == ["uninitialized-read"]
+
+
+def test_a_discarded_quotient_of_an_undefined_divisor_is_no_finding():
+    kernel = kernel_of("x", "q = x[i] // simt.warp_shfl_down(x[i], 16)\nx[i] = q if i < 8 else 0")
+    assert not findings_of(lambda: kernel[24](np.ones(24, np.int32)))
