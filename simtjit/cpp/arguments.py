@@ -145,7 +145,8 @@ def _pointer(name: str, element: CType, given: Any) -> Passed:
     while element.kind == "array":
         element = element.element
     is_text = element.name == "char" and dtype in (INT8.numpy, UINT8.numpy)
-    if not (takes_any or is_text or is_laid_out_as(dtype, numpy_dtype(element))):
+    is_members = element.only_dtype is not None and element.only_dtype.numpy == dtype
+    if not (takes_any or is_text or is_members or is_laid_out_as(dtype, numpy_dtype(element))):
         wanted = element.dtype or element.name or "pointers"
         advice = (
             f"pass `{name}.astype(...)`" if element.dtype else "make the array with the dtype `module.struct(name)`"

@@ -45,6 +45,7 @@ class Move(Operator):
         tile: TileName | None = None
         volatile: bool = False  # a loop waits for this element to change
         is_flag: bool = False  # in C++, a load that bypasses the cache, or the store that follows a fence
+        is_volatile: bool = False  # of a store
         may_pad: bool = False  # in C++, a store of part of a whole object, in which some bits may be padding
         guess: access.Guess | None = None  # a hint about offsets that are no ramp
         is_streamed: bool = False  # a hint: it runs once in each trip of an outer kernel's loop

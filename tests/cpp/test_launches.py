@@ -89,6 +89,7 @@ def test_a_struct_carries_numbers_arrays_and_defaults(module, name, engine):
 
 def test_a_struct_is_a_dtype(module):
     each, wide = np.zeros(3, module.struct("Range")), np.arange(12, dtype=np.float32)
+    module.ranges[3](each.copy(), wide)
     module.ranges[3](each, wide.view(asc.float4))
     assert each["last"].tolist() == [3, 7, 11]
 

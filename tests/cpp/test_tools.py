@@ -79,6 +79,8 @@ MESSAGE = """
         ("asc_threadfence(); *flag = 1;", "while (!*flag);", {"data", "flag"}),
         ("*flag = 1;", "while (!*(volatile int*)flag);", {"data", "flag"}),
         ("asc_threadfence_block(); *flag = 1;", "while (!*(volatile int*)flag);", {"data"}),
+        ("asc_threadfence(); flag[1] = 1; *(volatile int*)flag = 1;", "while (!*(volatile int*)flag);", set()),
+        ("*(volatile int*)flag = 1;", "while (!*(volatile int*)flag);", {"data"}),
         ("asc_threadfence(); *flag = 1; *data = 7;", "while (!*(volatile int*)flag);", {"data"}),
     ],
 )
@@ -86,6 +88,25 @@ def test_a_store_after_a_fence_publishes_to_a_load_that_bypasses_the_cache(write
     kernel = load(MESSAGE.format(writer=writer, publish=publish, wait=wait)).k[3, 1]
     found = findings(lambda: kernel(*np.zeros((3, 3), np.int32)))
     assert {each.array for each in found if each.kind == "race"} == races
+
+
+@pytest.mark.parametrize(
+    ("wait", "races"),
+    [
+        ("while (*turn != blockIdx.x);", set()),
+        ("while (asc_atomic_cas((int*)turn, blockIdx.x, -1) != blockIdx.x);", set()),
+        ("", {"turn", "sum"}),
+    ],
+)
+def test_blocks_take_turns_by_a_volatile_flag(wait, races):
+    body = f"{wait}\n*sum += 1; asc_threadfence();\n*turn = blockIdx.x + 1;"
+    kernel = load(f"__global__ void k(volatile int* turn, int* sum) {{ {body} }}").k[3, 1]
+    assert {each.array for each in findings(lambda: kernel(*np.zeros((2, 1), np.int32)))} == races
+
+
+def test_volatile_data_that_no_loop_polls_is_no_flag():
+    kernel = load("__global__ void k(volatile int* x) { x[blockIdx.x] = 1; x[2 + blockIdx.x] = x[1 - blockIdx.x]; }").k
+    assert {each.kind for each in findings(lambda: kernel[2, 1](np.zeros(4, np.int32)))} == {"race"}
 
 
 def test_a_struct_that_ends_in_bytes_is_copied_whole():

@@ -54,8 +54,8 @@ class Accesses(Joins):
         self.flag_load &= not _is_stored(address)
         return self.item_in(cells, kind)
 
-    def store(self, address: Address, kind: Type, item: Item, align: int) -> None:
-        self.for_each(address, lambda pointer: self.store_to(pointer, kind, item, align))
+    def store(self, address: Address, kind: Type, item: Item, align: int, is_volatile: bool = False) -> None:
+        self.for_each(address, lambda pointer: self.store_to(pointer, kind, item, align, is_volatile=is_volatile))
         self.flag_store &= not _is_stored(address)
 
     def item_in(self, cells: dict[int, Cell], kind: Type, start: int = 0, name: str = "a temporary") -> Item:
@@ -105,20 +105,20 @@ class Accesses(Joins):
         value = self.builder.apply("load", place.memory.dtype, place.offset, memory=place.memory, is_flag=is_flag)
         return traced(value, frozenset({Held(place.memory.root)} if kind.size == POINTER.size else ()))
 
-    def store_to(self, pointer: Pointer, kind: Type, item: Item, align: int, may_pad: bool = False) -> None:
+    def store_to(self, pointer: Pointer, kind: Type, item: Item, align: int, **traits: bool) -> None:
         if self.is_in_cells(pointer, kind.size):
             self.write_cells(pointer, kind.size, {0: Cell(kind.size, self._as_declared(pointer, kind, item))})
         elif (step := self._step(pointer, kind.size, align)) < kind.size:
             for at in range(0, kind.size, step):
                 part = self.item_in({0: Cell(kind.size, item)}, types.integer(step), at)
-                self.store_to(pointer.moved(at), types.integer(step), part, step, may_pad)
+                self.store_to(pointer.moved(at), types.integer(step), part, step, **traits)
         elif (place := self.locate(pointer, _in_memory(kind), writes=True)) is not None:
             if origins_of(item) or (kind.size == POINTER.size and not isinstance(item, (Constant, Pointer))):
                 self.note_stored(place.memory, origins_of(item) or frozenset({ANYWHERE}))
             value = self.as_dtype(item, place.memory.dtype, kind.size)
             self._note_alignment(place, kind, align)
             is_flag = self.flag_store and place.memory.is_watched
-            self.builder.effect("store", place.offset, value, memory=place.memory, is_flag=is_flag, may_pad=may_pad)
+            self.builder.effect("store", place.offset, value, memory=place.memory, is_flag=is_flag, **traits)
 
     def _note_alignment(self, place: Place, kind: Type, align: int) -> None:
         """The first member of a short vector, or of any type that is aligned to more than the member's size."""

@@ -36,13 +36,19 @@ def _aligned(align: int, offset: int) -> int:
     return min(align, offset & -offset or align)
 
 
+def _of_member(align: int, offset: int, member: Type) -> int:
+    """The first stands for the whole object."""
+    return min(_aligned(align, offset), member.size) if offset else align
+
+
 class Copies(Accesses):
     def load_object(self, address: Address, size: int, pieces: Pieces, align: int) -> Cells:
         def action(pointer: Pointer) -> Cells:
             if self.is_in_cells(pointer, size):
                 return self.sliced(self.cells_of(pointer), pointer.constant, size)
             return {
-                at: Cell(each.size, self.load_from(pointer.moved(at), each, _aligned(align, at))) for at, each in pieces
+                at: Cell(each.size, self.load_from(pointer.moved(at), each, _of_member(align, at, each)))
+                for at, each in pieces
             }
 
         return self.for_each(address, action)
@@ -58,7 +64,7 @@ class Copies(Accesses):
                 # A lone byte may be a struct's padding, or an empty struct.
                 if each.size > 1 or overlapping(cells, at, 1):
                     item = self.item_in(cells, each, at, name)
-                    self.store_to(pointer.moved(at), each, item, _aligned(align, at), may_pad=True)
+                    self.store_to(pointer.moved(at), each, item, _of_member(align, at, each), may_pad=True)
 
         self.for_each(address, action)
 

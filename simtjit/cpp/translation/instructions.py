@@ -266,7 +266,7 @@ class Instructions(Operands):
         if kind.is_aggregate:
             self.store_object(address, kind.size, pieces_of(kind, 0, kind.size), align, content, "a temporary")
         else:
-            self.store(address, kind, content, align)
+            self.store(address, kind, content, align, "volatile" in instruction.flags)
 
     def do_extractvalue(self, instruction: Instruction, cells: Any) -> Any:
         start, kind = _member(instruction.operands[0].type, instruction.numbers)

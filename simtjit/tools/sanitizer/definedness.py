@@ -26,6 +26,7 @@ from simtjit.ops.warp import Collective, ReadLane
 from simtjit.support.dtypes import BOOL, INT64, UINT32, UNSIGNED, WARP_SIZE
 from simtjit.tools.sanitizer.bit_rules import all_bits, all_if, any_bit, doubt_of, doubt_type, no_bits
 from simtjit.tools.sanitizer.events import Events, Probe
+from simtjit.tools.sanitizer.idioms import choices
 from simtjit.tools.sanitizer.layout import SCALAR_UNIT, Event
 from simtjit.tools.sanitizer.mirrors import Mirrors, is_padding, poison_as_ones
 from simtjit.tools.sanitizer.tags import ELEMENT_MASK, PROBE_SHIFT, THREAD_SHIFT
@@ -52,7 +53,11 @@ class _Tracker(Events):
         super().__init__(program)
         self.mirrors = Mirrors(program, unwritten)
         self.nodes = {node.result: node for node in applies(program.root) if node.result}
-        self.doubtful = reachable(filter(self._is_origin, self.nodes), data_users(program.root))
+        self._choices, users = choices(program), data_users(program.root)
+        for branch, block in self._choices.items():
+            users.setdefault(branch.condition, []).extend(block.values)
+        self.doubtful = reachable(filter(self._is_origin, self.nodes), users)
+        self._steering: dict[Target, Value] = {}  # the tag of the conditions that lead to the current jump
         self.states: dict[Value, _State] = {}  # by old value
 
     def rewritten(self) -> Program:
@@ -255,15 +260,29 @@ class _Tracker(Events):
 
     def branch(self, source: If) -> None:
         self.builder.position = source.position
-        self._report(self._state(source.condition).tag, "a branch")
+        tag, block = self._state(source.condition).tag, self._choices.get(source)
+        if block is None:
+            self._report(tag, "a branch")
+            super().branch(source)
+            return
+        outer = self._steering.get(block, DEFINED)
+        self._steering[block] = self._merged([outer, tag])
         super().branch(source)
+        self._steering[block] = outer
+
+    def _steered(self, value: Value, steering: Value) -> _State:
+        doubt, tag = self._state(value)
+        if steering is not DEFINED:
+            doubt = self.builder.select(any_bit(self.builder, steering), all_bits(value.dtype), doubt)
+        return _State(doubt, self._merged([tag, steering]))
 
     def _followed(self, target: Target) -> list[Value]:
         return [value for value in target.values if value in self.doubtful]
 
     def passed(self, target: Target, operands: Sequence[Value]) -> list[Value]:
         followed = (each for each, value in zip(operands, target.values, strict=True) if value in self.doubtful)
-        return [*super().passed(target, operands), *(part for each in followed for part in self._state(each))]
+        states = [self._steered(each, self._steering.get(target, DEFINED)) for each in followed]
+        return [*super().passed(target, operands), *(part for each in states for part in each)]
 
     def receive(self, source: Target, copy: Target) -> None:
         super().receive(source, copy)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from simtjit.ir.nodes import Apply, Block, Memory, Program, Space, Threads, Value, applies, constant
 from simtjit.ir.operation import Access, Operation, TileName
 from simtjit.ir.usage import needed_values
+from simtjit.ops.memory import Load, Store
 from simtjit.ops.observation import Aligned, LanesMeet, Suspect, Suspicion, WarpsMeet
 from simtjit.ops.synchronisation import BlockFence, DeviceFence, GridSync, SyncThreads
 from simtjit.ops.transfers import Copy, PipeEvent
@@ -39,8 +40,9 @@ class Probe(NamedTuple):
     is_used: bool = False  # of an atomic's result
     suspicion: Suspicion | None = None
     reached: str = ""  # what an undefined value would spoil here
-    is_guess: bool = False  # see `idioms` for these three
+    is_guess: bool = False  # see `idioms` for these four
     heeds: bool = False
+    is_polled: bool = False
     reader: int = 0  # the probe of the load that an update comes from
 
     @property
@@ -58,7 +60,9 @@ class Probe(NamedTuple):
 
     @property
     def is_flag(self) -> bool:
-        return self.event is Event.ATOMIC or (self.event <= Event.STORE and _is_flag(self.node))
+        if self.node is None or self.event > Event.STORE or not self.node.is_a(Load, Store):
+            return self.event is Event.ATOMIC
+        return self.node.attrs.is_flag or (self.node.attrs.is_volatile and self.is_polled)
 
     @property
     def history(self) -> History:
@@ -67,10 +71,6 @@ class Probe(NamedTuple):
         if self.action is Event.STORE:
             return History.FLAG_WRITES if self.is_flag else History.WRITES
         return History.ATOMICS
-
-
-def _is_flag(node: Apply | None) -> bool:
-    return node is not None and getattr(node.attrs, "is_flag", False)
 
 
 class Events(Instrumenter[Probe]):
@@ -82,8 +82,8 @@ class Events(Instrumenter[Probe]):
         self._safe = safe_accesses(program, keeps_atomics=has_fences)
         counters = {node.attrs.counters for node in applies(program.root) if node.is_a(WarpsMeet)}
         self._safe.update(node for node in applies(program.root) if node.element and node.element.memory in counters)
-        self._guesses, self._heeding = idioms.guesses(program), idioms.heeding(program)
-        self._updates = idioms.updates(program)
+        self._guesses, self._updates = idioms.guesses(program), idioms.updates(program)
+        self._heeding, self._polled = idioms.heeding(program)
         # Where each lane last read, until a barrier comes between that and its store.
         loads = (load for each in self._updates.values() for load in each)
         self._places = {load: Memory("place", Space.LOCAL, INT64, 1, is_hidden=True) for load in loads}
@@ -138,6 +138,7 @@ class Events(Instrumenter[Probe]):
         """Emit an access to watched memory, and return its result."""
         event = Event.ATOMIC if access.is_atomic else Event.STORE if access.writes else Event.LOAD
         idiom: dict[str, Any] = {"is_guess": node in self._guesses, "heeds": node in self._heeding}
+        idiom["is_polled"] = access.memory.root in self._polled
         probe, builder = self.probe(event, node, is_used=node.result in self.needed, **idiom), self.builder
         if event is not Event.STORE:
             result = super().apply(node, operands)

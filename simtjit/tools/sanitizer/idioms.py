@@ -1,4 +1,4 @@
-"""What the flow of values says of an access: that it is an update, a guess, or comes after a wait."""
+"""What the flow of values says: that an access is an update, a guess or comes after a wait, or a branch a choice."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from simtjit.ir.nodes import (
     Program,
     Region,
     Target,
+    Threads,
     Value,
     applies,
     jumps_by_target,
@@ -20,12 +21,39 @@ from simtjit.ir.nodes import (
 from simtjit.ir.usage import data_sources, data_users, reachable
 from simtjit.ops.atomics import AtomicCompareAndSwap
 from simtjit.ops.memory import Load, Store
+from simtjit.ops.observation import StatementMark
 
 
 def _watched(program: Program) -> list[tuple[Apply, Memory]]:
     return [
         (node, node.element.memory) for node in applies(program.root) if node.element and node.element.memory.is_watched
     ]
+
+
+def choices(program: Program) -> dict[If, Block]:
+    """Return the branches that do nothing but choose the values of a block, as `if w > v: v = w` does."""
+    found: dict[If, Block] = {}
+    for block in reversed([each for each in walk(program.root) if isinstance(each, Block)]):
+        pending, branches = [block.body], []
+        while pending:
+            region = pending.pop()
+            end = region.end
+            if not all(_only_computes(each, found) for each in region.statements):
+                break
+            if isinstance(end, If):
+                branches.append(end)
+                pending += (end.then, end.otherwise)
+            elif not isinstance(end, Jump) or end.target is not block:
+                break
+        else:
+            found |= dict.fromkeys(branches, block)
+    return found
+
+
+def _only_computes(statement: Apply | Block | Threads, choosing: dict[If, Block]) -> bool:
+    if isinstance(statement, Apply):
+        return statement.is_lanewise or statement.is_a(StatementMark)
+    return isinstance(statement.body.end, If) and statement.body.end in choosing
 
 
 def updates(program: Program) -> dict[Apply, list[Apply]]:
@@ -73,12 +101,22 @@ def guesses(program: Program) -> set[Apply]:
     return found
 
 
-def heeding(program: Program) -> set[Apply]:
-    """Return the plain accesses that run only if, or only once, an atomic on the same memory has given some answer."""
+def heeding(program: Program) -> tuple[set[Apply], set[Memory]]:
+    """Return the plain accesses that run only if, or only once, an atomic on the same memory has given some answer.
+
+    Also return the memories whose answers a loop waits for.
+    """
     nodes = _watched(program)
     plain = {memory.root for node, memory in nodes if node.is_a(Load, Store)}
-    asked = dict.fromkeys(memory.root for node, memory in nodes if node.result and not node.is_a(Load))
-    return {node for root in asked if root in plain for node in _Influence(program, root).heeding}
+    asked = dict.fromkeys(memory.root for node, memory in nodes if node.result and _asks(node))
+    found = {root: _Influence(program, root) for root in asked if root in plain}
+    polled = {root for root, each in found.items() if each.has_waited}
+    return {node for each in found.values() for node in each.heeding}, polled
+
+
+def _asks(node: Apply) -> bool:
+    """A load that bypasses the cache serves as an atomic does."""
+    return node.attrs.is_flag if node.is_a(Load) else not node.is_a(Store)
 
 
 class _Influence:
@@ -86,10 +124,10 @@ class _Influence:
 
     def __init__(self, program: Program, root: Memory) -> None:
         self.heeding: set[Apply] = set()
-        self._root, self._swayed, self._has_waited = root, set[Value | Memory](), False
+        self._root, self._swayed, self.has_waited = root, set[Value | Memory](), False
         count = -1
         while count != len(self._swayed):
-            count, self._has_waited = len(self._swayed), False
+            count, self.has_waited = len(self._swayed), False
             self._follow(program.root.body, is_swayed=False)
 
     def _follow(self, region: Region, is_swayed: bool) -> set[Target]:
@@ -115,16 +153,16 @@ class _Influence:
         assert isinstance(end, Loop)
         swayed.update(value for value, first in zip(end.values, end.initial, strict=True) if first in swayed)
         exits |= self._follow(end.body, is_swayed)
-        self._has_waited |= end in exits and not is_swayed
+        self.has_waited |= end in exits and not is_swayed
         return exits - {end}
 
     def _apply(self, node: Apply, is_swayed: bool) -> None:
         swayed, access = self._swayed, node.element
         root = access and access.memory.root
         if root is self._root and access is not None:
-            if access.is_atomic:
+            if _asks(node):
                 swayed.update([node.result] if node.result else [])
-            elif is_swayed or self._has_waited:
+            elif is_swayed or self.has_waited:
                 self.heeding.add(node)
         elif access is not None and access.writes and (is_swayed or swayed.intersection(node.operands[1:])):
             swayed.add(access.memory.root)

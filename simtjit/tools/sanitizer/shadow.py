@@ -77,6 +77,8 @@ def _of_arguments(program: Program, launch: Launch) -> Iterator[_Region]:
 
 
 def _rivals_of(probe: Probe) -> list[History]:
+    if probe.history is History.FLAG_WRITES and probe.heeds:  # it is after the stores that it has waited for
+        return [History.WRITES, History.READS]
     return [History.UNSEEN if each is History.ATOMICS and probe.heeds else each for each in _RIVALS[probe.history]]
 
 

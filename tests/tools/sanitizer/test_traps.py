@@ -135,3 +135,4 @@ def test_a_cast_pointer_in_cpp():
     assert errors_of(lambda: copy[1, 4](aligned(64), aligned(16), 8)) == []
     (found,) = findings_of(lambda: copy[1, 4](aligned(64), aligned(16), 6))
     assert (found.kind, found.array, found.thread, found.count, found.lineno) == ("misaligned-access", "x", 1, 2, 3)
+    assert [each.count for each in findings_of(lambda: copy[1, 4](aligned(64)[1:], aligned(16), 8))] == [4]

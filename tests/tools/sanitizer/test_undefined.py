@@ -191,3 +191,17 @@ def test_a_fault_from_an_undefined_shift_count_names_the_read():
 def test_a_discarded_quotient_of_an_undefined_divisor_is_no_finding():
     kernel = kernel_of("x", "q = x[i] // simt.warp_shfl_down(x[i], 16)\nx[i] = q if i < 8 else 0")
     assert not findings_of(lambda: kernel[24](np.ones(24, np.int32)))
+
+
+@pytest.mark.parametrize("step", ["if w > v: v, at = w, other", "v, at = (w, other) if w > v else (v, at)"])
+@pytest.mark.parametrize(("first", "expected"), [(8, []), (16, ["undefined-shuffle"])])
+def test_a_branch_that_only_chooses_passes_its_doubt_on(step, first, expected):
+    body = f"""
+        v, at = x[i], i
+        for d in ({first}, 4, 2, 1):
+            w, other = simt.warp_shfl_down(v, d), simt.warp_shfl_down(at, d)
+            {step}
+        if i == 0:
+            x[0] = at
+    """
+    assert errors_of(lambda: kernel_of("x", body)[16](np.arange(16, dtype=np.int32))) == expected
