@@ -32,6 +32,8 @@ class UserProgram(NamedTuple):
     def main_files(self) -> list[str]:
         """Return how the main file's path may end."""
         stem = os.sep + self.name.replace(".", os.sep) if self.is_module else os.path.abspath(self.name)
+        if not self.is_module and stem.endswith(".py"):
+            return [stem]
         return [f"{stem}.py" if self.is_module else stem, os.path.join(stem, "__main__.py")]
 
     def run(self) -> int:

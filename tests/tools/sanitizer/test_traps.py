@@ -136,3 +136,9 @@ def test_a_cast_pointer_in_cpp():
     (found,) = findings_of(lambda: copy[1, 4](aligned(64), aligned(16), 6))
     assert (found.kind, found.array, found.thread, found.count, found.lineno) == ("misaligned-access", "x", 1, 2, 3)
     assert [each.count for each in findings_of(lambda: copy[1, 4](aligned(64)[1:], aligned(16), 8))] == [4]
+
+
+def test_a_cast_pointer_into_shared_memory():
+    body = "__ubuf__ float s[64]; __ubuf__ float* row = s + pitch * threadIdx.x; *(__ubuf__ float4*)row = {};"
+    k = simtjit.load(source=f"__global__ void k(int pitch) {{ {body} }}").k[1, 4]
+    assert [errors_of(lambda pitch=pitch: k(pitch)) for pitch in (8, 5)] == [[], ["misaligned-access"]]
