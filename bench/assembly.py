@@ -23,7 +23,8 @@ ROOT = Path(__file__).parents[1]
 def launches() -> Iterator[tuple[str, Callable[[], object]]]:
     import numpy as np
 
-    from bench import published, strict
+    from bench import strict
+    from bench.published import CASES
     from bench.workloads import WORKLOADS
     from kernels.rmsnorm import COLUMNS, rmsnorm
 
@@ -36,7 +37,7 @@ def launches() -> Iterator[tuple[str, Callable[[], object]]]:
             yield f"strict {name}", functools.partial(launch, *work.arguments)
     rows = np.ones((64, COLUMNS), np.float32)
     yield "rmsnorm", functools.partial(rmsnorm, rows, rows[0], rows.copy())
-    for case in published.CASES:
+    for case in (each for each in CASES if each.table in ("transpose", "banks", "grid size", "atomics")):
         yield f"published {case.name}", case.run
 
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from simtjit.tools.debugger.tracing import trace
     from simtjit.tools.profiler.profiles import load_profile, profile
     from simtjit.tools.profiler.storage import FormatError
+    from simtjit.tools.profiler.tuning import autotune
     from simtjit.tools.sanitizer.report import sanitize
     from simtjit.tools.sanitizer.unwritten import empty
 
@@ -36,6 +37,7 @@ __all__ = [
     "KernelFault",
     "LaunchError",
     "PortabilityWarning",
+    "autotune",
     "empty",
     "install",
     "kernel",
@@ -62,6 +64,7 @@ _HOMES = {
     "trace": "tools.debugger.tracing",
     "profile": "tools.profiler.profiles",
     "load_profile": "tools.profiler.profiles",
+    "autotune": "tools.profiler.tuning",
     "FormatError": "tools.profiler.storage",
 }
 

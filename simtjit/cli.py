@@ -71,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
         )
 
     compare = commands.add_parser(
-        "compare", help="compare two saved profiles in Markdown; exit with 1 if a counter grew"
+        "compare", help="compare two saved profiles in Markdown; exit with 1 if anything is over budget"
     )
     compare.set_defaults(action=_compare)
     for name in ("before", "after"):
@@ -82,7 +82,7 @@ def _parser() -> argparse.ArgumentParser:
         default=[],
         type=_budget,
         metavar="[COUNTER=]SHARE",
-        help="allowed growth, such as 0.05",
+        help="allowed growth, such as 0.05; the estimate has a limit only by name, as in estimated_us=0.1",
     )
 
     commands.add_parser("demo", help="run, check and profile a small kernel").set_defaults(action=_demo)

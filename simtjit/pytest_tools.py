@@ -6,6 +6,7 @@ import contextlib
 import hashlib
 import itertools
 import re
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 import simtjit
-from simtjit.support.settings import using_tool_everywhere
+from simtjit.support.settings import active_tool, using_tool, using_tool_everywhere
 from simtjit.support.text import one_line
 
 if TYPE_CHECKING:
@@ -85,6 +86,41 @@ def _path_of(node: pytest.Item, number: int) -> Path:
     return node.path.parent / "baselines" / node.path.stem / f"{plain}{digest}.npz"
 
 
+@contextlib.contextmanager
+def _one_round_profiled(benchmark: Any) -> Iterator[None]:
+    """pytest-benchmark picks its rounds by the clock, so only the first is profiled. The others give true times."""
+    if benchmark is None:
+        yield
+        return
+    plain, profile = type(benchmark), active_tool("profiler")
+
+    def first_only(function: Any) -> Any:
+        calls = itertools.count()
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if next(calls):
+                return function(*args, **kwargs)
+            with using_tool("profiler", profile):
+                return function(*args, **kwargs)
+
+        return function and call
+
+    def run(self: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        with using_tool("profiler", None):
+            return plain.__call__(self, first_only(function), *args, **kwargs)
+
+    def pedantic(self: Any, target: Any, *args: Any, **kwargs: Any) -> Any:
+        kwargs |= {name: first_only(kwargs[name]) for name in ("setup", "teardown") if name in kwargs}
+        with using_tool("profiler", None):
+            return plain.pedantic(self, first_only(target), *args, **kwargs)
+
+    benchmark.__class__ = type(plain.__name__, (plain,), {"__call__": run, "pedantic": pedantic})
+    try:
+        yield
+    finally:
+        benchmark.__class__ = plain
+
+
 @pytest.fixture
 def simtjit_baseline(
     request: pytest.FixtureRequest,
@@ -101,24 +137,25 @@ def simtjit_baseline(
     ) -> Iterator[dict[str, Any]]:
         __tracebackhide__ = True
         named, path, budget = dict(outputs or {}), _path_of(request.node, next(uses)), checked_budget(budget)
-        with simtjit.profile() as profile:
+        benchmark = request.getfixturevalue("benchmark") if "benchmark" in request.fixturenames else None
+        with simtjit.profile() as profile, _one_round_profiled(benchmark):
             yield named
         profiles.append(profile)
-        if "benchmark" in request.fixturenames:
+        if benchmark is not None:
             together = type(profile)(launch for each in profiles for launch in each.launches)
-            request.getfixturevalue("benchmark").extra_info.update(
-                together.counters, estimated_us=together.estimated_us
-            )
+            benchmark.extra_info.update(together.counters, estimated_us=together.estimated_us)
         if not profile.launches:
             pytest.fail("no kernel was launched in this block; it covers only the current thread", pytrace=False)
-        new = Baseline.of(named, profile.launches)
+        new = Baseline.of(named, profile.launches, request.config.rootpath)
         if request.config.getoption("simtjit_update"):
             new.save(path)
         elif not path.exists():
             pytest.fail(f"there is no baseline {path}; record it with --simtjit-update", pytrace=False)
-        elif objections := list(Baseline.load(path).objections(new, rtol, atol, budget)):
-            pytest.fail(
-                "\n".join([*objections, f"If that is intended, renew {path} with --simtjit-update"]), pytrace=False
-            )
+        else:
+            old, renewal = Baseline.load(path), f"If that is intended, renew {path} with --simtjit-update"
+            if objections := list(old.objections(new, rtol, atol, budget)):
+                pytest.fail("\n".join([*objections, renewal]), pytrace=False)
+            if remarks := list(old.remarks(new, budget)):
+                warnings.warn("\n".join([f"against {path.name}:", *map(one_line, remarks), renewal]), stacklevel=3)
 
     return check

@@ -20,13 +20,19 @@ from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Reg
 
 LIGHT, MEDIUM, HEAVY = 8, 25, 80  # costs; a heavy function is a shared routine
-_IN_HARDWARE = ("exp", "exp2", "log", "log2", "sqrt", "rsqrt", "rcp")  # on the chip
+# The chip has an instruction for the first, and a short formula over those for the second.
+_CHIP_CYCLES = {
+    **dict.fromkeys(("exp", "exp2", "log", "log2", "sqrt", "rsqrt", "rcp"), 4),
+    **dict.fromkeys(("exp10", "expm1", "log10", "log1p", "pow", "tanh", "atanh"), 12),
+}
+_LARGE_ANGLES = {"sin": 71476.0625, "cos": 71476.0625, "tan": 252.898206}
 
 
 class Approximate(Function):
     """`compute` is vector code on FP32; `function` is the reference, on doubles."""
 
     chip_cycles = IN_SOFTWARE
+    large_angle: ClassVar[float | None] = None  # beyond it, the vendor's library takes a far slower path
     compute: ClassVar[Callable[..., Reg]]
     function: ClassVar[Callable[..., Any]]
 
@@ -56,7 +62,8 @@ def _define(
         "function": function,
         "dtypes": dtypes,
         "cost": cost,
-        **({"chip_cycles": 4} if name in _IN_HARDWARE else {}),
+        "chip_cycles": _CHIP_CYCLES.get(name, IN_SOFTWARE),
+        "large_angle": _LARGE_ANGLES.get(name),
         **others,
     }
     register(name)(type(name, (Approximate,), members))

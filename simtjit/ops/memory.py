@@ -47,6 +47,7 @@ class Move(Operator):
         is_flag: bool = False  # in C++, a load that bypasses the cache, or the store that follows a fence
         is_volatile: bool = False  # of a store
         may_pad: bool = False  # in C++, a store of part of a whole object, in which some bits may be padding
+        piece: int | None = None  # in a wide access, the bytes that the chip moves from here at once; 0 inside a piece
         guess: access.Guess | None = None  # a hint about offsets that are no ramp
         is_streamed: bool = False  # a hint: it runs once in each trip of an outer kernel's loop
         walks_segments: bool = False  # a hint: the offset is a loop's counter, and each lane has loaded its start

@@ -19,7 +19,7 @@ from simtjit.support.public_names import Public
 
 Lanes = NDArray[Any]  # 32 values; those of inactive lanes mean nothing
 
-IN_SOFTWARE = 20  # the `chip_cycles` of what the chip has no instruction for
+IN_SOFTWARE = 40  # the `chip_cycles` of what the chip has no instruction for
 
 
 class Visibility(enum.Enum):

@@ -50,7 +50,7 @@ def address_of_special(symbol: str) -> int:
 
 
 class Special(Function):
-    cost, chip_cycles = 3000, IN_SOFTWARE
+    cost, chip_cycles = 3000, 3 * IN_SOFTWARE
     dtypes = (FP32,)
     late = True
     scipy_name: ClassVar[str]

@@ -12,7 +12,7 @@ from simtjit.ir.nodes import Apply, Memory, Space
 from simtjit.ir.operation import Access, Effect, TileName
 from simtjit.ir.signatures import Signature
 from simtjit.ops import exact
-from simtjit.ops.registry import IN_SOFTWARE, Lanes, Operator, Warp, register
+from simtjit.ops.registry import Lanes, Operator, Warp, register
 from simtjit.support.dtypes import INT64, UNSIGNED
 from simtjit.vector.code import Code, Pointer
 from simtjit.vector.emitter import Emitter
@@ -35,7 +35,7 @@ class Copy(Operator):
         is_streamed: bool = False  # a hint: it runs once in each trip of a loop
 
     signature = Signature((INT64,) * 8)
-    chip_cycles = IN_SOFTWARE
+    chip_cycles = 20
     effect = Effect.ACTS
     cost = 20_000
 

@@ -20,7 +20,7 @@ from simtjit.runtime.reporting import fault_error, warn_of_late_barrier, warn_of
 from simtjit.runtime.structured import relaxed_argument
 from simtjit.runtime.tools import Instrumented, Tools
 from simtjit.runtime.variants import NO_CHOICE, Choice, Variants
-from simtjit.semantics.argument_types import ArgumentType
+from simtjit.semantics.argument_types import ArgumentType, constants_in
 from simtjit.support.callers import caller_position
 from simtjit.support.compiling import compile_lock, room_to_recurse
 from simtjit.support.errors import Error, Refusal
@@ -156,9 +156,7 @@ class Kernel(Decorated):
         tools = Tools.for_launch(overload.has_breakpoint)
         if tools is not None:
             if tools.needs not in overload.instrumented:
-                with compile_lock:
-                    form = Instrumented(tools, functools.partial(self._translate, arguments, choice))
-                overload.instrumented[tools.needs] = form
+                overload.instrumented[tools.needs] = self._instrument(tools, arguments, choice)
             overload.instrumented[tools.needs].run(tools, launch, self._report)
             return None
         if setting("engine") == "reference":
@@ -182,6 +180,13 @@ class Kernel(Decorated):
         if plan is None:
             return None
         return Shortcut(token, overload.translation.is_unchanged, plan, tuple(kwargs), tuple(defaults))
+
+    def _instrument(self, tools: Tools, arguments: list[Argument], choice: Choice) -> Instrumented:
+        types = zip(self._names, (each.type for each in arguments), strict=False)  # a front end may add its own
+        constants = dict(pair for name, each in types for pair in constants_in(name, each))
+        constants |= {name.strip("<>"): each for name, each in (*choice.constants, *choice.dtypes)}
+        with compile_lock:
+            return Instrumented(tools, functools.partial(self._translate, arguments, choice), constants)
 
     def _geometry(self, sizes: tuple[Any, ...]) -> tuple[Grid, Choice]:
         sizes, choice = self._variants.split(self._source.name, sizes)

@@ -49,8 +49,9 @@ class Tools(NamedTuple):
 class Instrumented:
     """A kernel with the marks and events that one combination of tools needs."""
 
-    def __init__(self, tools: Tools, translate: Callable[[bool], Translation]) -> None:
-        """`translate` takes whether to mark each statement."""
+    def __init__(self, tools: Tools, translate: Callable[[bool], Translation], constants: dict[str, Any]) -> None:
+        """`translate` takes whether to mark each statement. A profile records the `constants`."""
+        self._constants = constants
         self._translation = translation = translate(tools.watcher is not None or tools.profile is not None)
         program = translation.program
         if tools.profile is not None:
@@ -109,6 +110,6 @@ class Instrumented:
                 tools.report.add_to(fault)
             raise
         if tools.profile is not None:
-            tools.profile.add_launch(tallies.profile())
+            tools.profile.add_launch(tallies.profile(self._constants))
         if tools.report is not None:
             tools.report.after_launch()

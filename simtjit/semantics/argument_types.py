@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -116,6 +116,14 @@ class RecordType:
         else:
             item = Record.of(self.kind, dict(zip(self.names or (), items, strict=True)))
         return Declared(None, item, parts)
+
+
+def constants_in(name: str, argument: ArgumentType) -> Iterator[tuple[str, Any]]:
+    if isinstance(argument, ConstantType):
+        yield name, argument.value
+    elif isinstance(argument, RecordType):
+        for label, each in zip(argument.labels(name), argument.fields, strict=True):
+            yield from constants_in(label, each)
 
 
 def labels_of(name: str, names: Sequence[str] | None, count: int) -> list[str]:

@@ -118,35 +118,45 @@ def _note_alignment(context: TypingContext, view: ArrayView, offset: Value) -> N
         context.builder.effect("aligned", offset, of=view.memory, alignment=view.vector.numpy.itemsize)
 
 
-def load(context: TypingContext, view: ArrayView, offset: Value) -> Any:
+def piece_at(offset: int, member: int, size: int, alignment: int) -> int | None:
+    """Return a member's `piece`. The chip moves an object in pieces of its alignment, up to 8 bytes."""
+    width = min(alignment, 8)
+    return None if member >= width else 0 if offset % width else min(width, size - offset)
+
+
+def _piece(vector: Any, member: int) -> int | None:
+    size = vector.numpy.itemsize
+    return piece_at(member * vector.numpy[0].itemsize, vector.numpy[0].itemsize, size, size)
+
+
+def load(context: TypingContext, view: ArrayView, offset: Value, piece: int | None = None) -> Any:
     dtype = _element_dtype(context, view)
     if view.vector:
         _note_alignment(context, view, offset)
-        return view.vector.of(
-            [load(context, *member_place(context, view, offset, k)) for k in range(view.vector.count)]
-        )
+        places = ((*member_place(context, view, offset, k), _piece(view.vector, k)) for k in range(view.vector.count))
+        return view.vector.of([load(context, *each) for each in places])
     if view.others:
-        return in_its_memory(context, view, lambda each: load(context, each, offset))
+        return in_its_memory(context, view, lambda each: load(context, each, offset, piece))
     if not context.simt:
         context.use_on("S", view)
-    element = context.builder.apply("load", dtype, offset, **view.access_attrs)
+    element = context.builder.apply("load", dtype, offset, piece=piece, **view.access_attrs)
     widens = not context.simt and dtype.integer and dtype is not UINT64 and view.memory.space is not Space.TABLE
     return Scalar.of(context.builder.convert(element, INT64) if widens else element)
 
 
-def store(context: TypingContext, view: ArrayView, offset: Value, item: Any) -> None:
+def store(context: TypingContext, view: ArrayView, offset: Value, item: Any, piece: int | None = None) -> None:
     dtype = _element_dtype(context, view)
     if not context.simt:
         context.use_on("S", view)
     if view.others:
-        in_its_memory(context, view, lambda each: store(context, each, offset, item))
+        in_its_memory(context, view, lambda each: store(context, each, offset, item, piece))
     elif view.vector is None:
         refuse_a_table(view)
-        context.builder.effect("store", offset, context.stored(item, dtype), **view.access_attrs)
+        context.builder.effect("store", offset, context.stored(item, dtype), piece=piece, **view.access_attrs)
     elif isinstance(item, tuple) and len(item) == view.vector.count:
         _note_alignment(context, view, offset)
         for number, member in enumerate(item):
-            store(context, *member_place(context, view, offset, number), member)
+            store(context, *member_place(context, view, offset, number), member, _piece(view.vector, number))
     else:
         problem = f"an element of `{view.memory.name}` has {view.vector.count} members, but this is {describe(item)}"
         raise Refusal(InvalidType, problem, "store a short vector, such as `asc.make_float2(x, y)`")

@@ -86,7 +86,7 @@ class Accesses(Joins):
             raise Refusal(InvalidOperation, problem, "pass it a `__ubuf__` or `__gm__` pointer")
         return base
 
-    def load_from(self, pointer: Pointer, kind: Type, align: int) -> Item:
+    def load_from(self, pointer: Pointer, kind: Type, align: int, piece: int | None = None) -> Item:
         base = pointer.base
         if self.is_in_cells(pointer, kind.size):
             return self.item_in(self.cells_of(pointer), kind, pointer.constant, base.name)
@@ -102,10 +102,12 @@ class Accesses(Joins):
             return Constant(kind.dtype, kind.dtype.poison)
         self._note_alignment(place, kind, align)
         is_flag = self.flag_load and place.memory.is_watched
-        value = self.builder.apply("load", place.memory.dtype, place.offset, memory=place.memory, is_flag=is_flag)
+        value = self.builder.apply(
+            "load", place.memory.dtype, place.offset, memory=place.memory, is_flag=is_flag, piece=piece
+        )
         return traced(value, frozenset({Held(place.memory.root)} if kind.size == POINTER.size else ()))
 
-    def store_to(self, pointer: Pointer, kind: Type, item: Item, align: int, **traits: bool) -> None:
+    def store_to(self, pointer: Pointer, kind: Type, item: Item, align: int, **traits: int | None) -> None:
         if self.is_in_cells(pointer, kind.size):
             self.write_cells(pointer, kind.size, {0: Cell(kind.size, self._as_declared(pointer, kind, item))})
         elif (step := self._step(pointer, kind.size, align)) < kind.size:

@@ -10,6 +10,7 @@ from simtjit.cpp.translation.accesses import Accesses
 from simtjit.cpp.translation.cells import WIDEST, aligned_runs, overlapping
 from simtjit.cpp.translation.items import Address, Builtin, Cell, Cells, Local, Pointer, Stored, Table
 from simtjit.ir.nodes import Value, constant, known_integer
+from simtjit.semantics.indexing import piece_at
 from simtjit.support.dtypes import INT64, UINT8, UNSIGNED
 
 MAX_PIECES = 1024  # a longer copy is a loop
@@ -47,7 +48,12 @@ class Copies(Accesses):
             if self.is_in_cells(pointer, size):
                 return self.sliced(self.cells_of(pointer), pointer.constant, size)
             return {
-                at: Cell(each.size, self.load_from(pointer.moved(at), each, _of_member(align, at, each)))
+                at: Cell(
+                    each.size,
+                    self.load_from(
+                        pointer.moved(at), each, _of_member(align, at, each), piece_at(at, each.size, size, align)
+                    ),
+                )
                 for at, each in pieces
             }
 
@@ -63,8 +69,8 @@ class Copies(Accesses):
             for at, each in pieces:
                 # A lone byte may be a struct's padding, or an empty struct.
                 if each.size > 1 or overlapping(cells, at, 1):
-                    item = self.item_in(cells, each, at, name)
-                    self.store_to(pointer.moved(at), each, item, _of_member(align, at, each), may_pad=True)
+                    item, piece = self.item_in(cells, each, at, name), piece_at(at, each.size, size, align)
+                    self.store_to(pointer.moved(at), each, item, _of_member(align, at, each), may_pad=True, piece=piece)
 
         self.for_each(address, action)
 

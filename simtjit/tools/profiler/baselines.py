@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import io
-import sys
+import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from simtjit.support.dtypes import BY_NAME
-from simtjit.support.settings import OptionError
 from simtjit.tools.profiler import comparison, storage
+from simtjit.tools.profiler.outputs import as_array, differences, dtype_named
 from simtjit.tools.profiler.records import LaunchProfile
 
-SHOWN_ELEMENTS = 5
+NOTABLE = 1.1  # times the estimate
 
 
 class Baseline(NamedTuple):
@@ -24,8 +24,9 @@ class Baseline(NamedTuple):
     launches: list[LaunchProfile]
 
     @staticmethod
-    def of(outputs: Mapping[str, Any], launches: list[LaunchProfile]) -> Baseline:
-        return Baseline({str(name): _as_array(str(name), each) for name, each in outputs.items()}, launches)
+    def of(outputs: Mapping[str, Any], launches: list[LaunchProfile], project: Path) -> Baseline:
+        arrays = {str(name): as_array(str(name), each) for name, each in outputs.items()}
+        return Baseline(arrays, [_within(project, each) for each in launches])
 
     @staticmethod
     def load(path: Path) -> Baseline:
@@ -33,7 +34,7 @@ class Baseline(NamedTuple):
             launches, about = storage.decoded(path, storage.BASELINE, archive["about"].tobytes())
             named = enumerate(about["outputs"].items())
             return Baseline(
-                {name: archive[f"output_{at}"].view(_dtype(dtype)) for at, (name, dtype) in named}, launches
+                {name: archive[f"output_{at}"].view(dtype_named(dtype)) for at, (name, dtype) in named}, launches
             )
 
     def save(self, path: Path) -> None:
@@ -52,36 +53,28 @@ class Baseline(NamedTuple):
         if self.outputs.keys() != new.outputs.keys():
             yield f"the baseline has the outputs {sorted(self.outputs)}, and this run has {sorted(new.outputs)}"
         for name in (each for each in new.outputs if each in self.outputs):
-            yield from _differences(name, self.outputs[name], new.outputs[name], rtol, atol)
+            yield from differences(name, self.outputs[name], new.outputs[name], rtol, atol)
         for change in comparison.changes(self.launches, new.launches, budget):
             yield from comparison.describe(change) if change.is_over_budget else ()
 
-
-def _dtype(name: str) -> np.dtype[Any]:
-    return BY_NAME[name].numpy if name in BY_NAME else np.dtype(name)
-
-
-def _as_array(name: str, given: Any) -> NDArray[Any]:
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(given, torch.Tensor):
-        tensor, dtype = given.detach().cpu().contiguous(), _dtype(str(given.dtype).removeprefix("torch."))
-        given = tensor.reshape(-1).view(torch.uint8).numpy().view(dtype).reshape(tensor.shape)
-    array = np.array(given, order="C")
-    if array.dtype.name not in BY_NAME and array.dtype.name != "float64":
-        raise OptionError(f"the output `{name}` is {array.dtype}; a baseline holds arrays of numbers")
-    return array.astype(array.dtype.newbyteorder("="), copy=False)
+    def remarks(self, new: Baseline, budget: comparison.Budget) -> Iterator[str]:
+        """Yield what fails no test, but should be seen."""
+        has_budget = comparison.ESTIMATE in comparison.checked_budget(budget)
+        if has_budget and not comparison.share_a_model(self.launches, new.launches):
+            yield "its estimates are from another version of the model, so their budget is not checked"
+        for change in comparison.changes(self.launches, new.launches, budget):
+            if change.is_new and change.counter == comparison.ESTIMATE:
+                yield f"`{change.kernel}` is a new kernel, so it has no budget"
+            elif change.counter == comparison.ESTIMATE and not has_budget and change.after > NOTABLE * change.before:
+                yield next(comparison.describe(change))
 
 
-def _differences(name: str, old: NDArray[Any], new: NDArray[Any], rtol: float, atol: float) -> Iterator[str]:
-    if (old.dtype, old.shape) != (new.dtype, new.shape):
-        yield f"`{name}` was {old.dtype}{list(old.shape)}, and is {new.dtype}{list(new.shape)}"
-        return
-    with np.errstate(all="ignore"):
-        close = np.isclose(new.astype(np.float64), old.astype(np.float64), rtol, atol, equal_nan=True)
-    differing = np.argwhere(np.atleast_1d(old != new if old.dtype.kind in "biu" else ~close))
-    if len(differing):
-        limits = "" if old.dtype.kind in "biu" else f" beyond rtol={rtol:g}, atol={atol:g}"
-        yield f"`{name}` differs{limits} in {len(differing):,} of {old.size:,} elements"
-    for index in map(tuple, differing[:SHOWN_ELEMENTS].tolist()):
-        was, now = (np.atleast_1d(each)[index] for each in (old, new))
-        yield f"  {name}[{', '.join(map(str, index))}] was {was!s}, and is {now!s}"
+def _within(project: Path, launch: LaunchProfile) -> LaunchProfile:
+    """Of a file outside the project, only the name is the same on other machines."""
+
+    def relative(filename: str) -> str:
+        path = Path(os.path.abspath(filename))
+        return path.relative_to(project).as_posix() if path.is_relative_to(project) else path.name
+
+    lines = [replace(line, filename=relative(line.filename)) for line in launch.source_lines]
+    return replace(launch, filename=relative(launch.filename), source_lines=lines)

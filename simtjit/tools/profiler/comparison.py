@@ -1,4 +1,4 @@
-"""Compares two runs' counters, kernel by kernel. Lines are matched by their text, since their numbers shift."""
+"""Compares two runs, kernel by kernel. Lines are matched by their text, since their numbers shift."""
 
 from __future__ import annotations
 
@@ -13,50 +13,71 @@ from typing import NamedTuple
 
 from simtjit.support.settings import OptionError
 from simtjit.support.text import one_line, shown
-from simtjit.tools.profiler.records import COUNTERS, KernelProfile, LaunchProfile, by_kernel
+from simtjit.tools.profiler.records import COUNTERS, KernelProfile, LaunchProfile, grouped
 
 Budget = float | Mapping[str, float]  # the share by which a counter may grow; in a mapping, "*" stands for the rest
 GROWN_LINES = 5
+ESTIMATE = "estimated_us"  # it has a budget only by name
 
 
 class Change(NamedTuple):
     kernel: str
     counter: str
-    before: int
-    after: int
+    before: float
+    after: float
     is_over_budget: bool
-    lines: list[tuple[int, str, int]]  # each that grew: its number, its text, and by how much
+    lines: list[tuple[int, str, float]]  # each that grew: its number, its text, and by how much
+    is_new: bool = False  # the kernel
 
     @property
     def share(self) -> str:
-        return f"{self.after / self.before - 1:+.1%}" if self.before else "new"
+        return f"{self.after / self.before - 1:+,.1%}" if self.before else "new"
+
+
+def _number(amount: float) -> str:
+    return f"{amount:,}" if isinstance(amount, int) else f"{amount:,.2f}"
 
 
 def checked_budget(budget: Budget) -> dict[str, float]:
     budgets = {"*": 0.0, **budget} if isinstance(budget, Mapping) else {"*": budget}
     for name, share in budgets.items():
-        if name not in ("*", *COUNTERS):
-            raise OptionError(f"there is no counter {name!r}; the counters are {', '.join(COUNTERS)}")
+        if name not in ("*", ESTIMATE, *COUNTERS):
+            raise OptionError(f"there is no counter {name!r}; a budget is for {', '.join(COUNTERS)} or {ESTIMATE}")
         if not isinstance(share, numbers.Real) or not share >= 0:
             raise OptionError(f"a budget is a share that is not negative, such as 0.05; not {shown(share)}")
     return {name: math.inf if isinstance(share, int) and share >> 128 else share for name, share in budgets.items()}
 
 
+def share_a_model(*runs: Sequence[LaunchProfile]) -> bool:
+    return len({launch.model for run in runs for launch in run}) < 2
+
+
 def changes(before: Sequence[LaunchProfile], after: Sequence[LaunchProfile], budget: Budget) -> list[Change]:
-    budgets, old, new, found = checked_budget(budget), by_kernel(before), by_kernel(after), []
+    budgets, found = {ESTIMATE: math.inf, **checked_budget(budget)}, []
+    # Labels tell a kernel's launches apart if both runs have them.
+    labelled = set.intersection(*({each.name for each in run if each.label is not None} for run in (before, after)))
+
+    def title(launch: LaunchProfile) -> str:
+        return f"{launch.name} [{launch.label}]" if launch.name in labelled and launch.label else launch.name
+
+    old, new = grouped(before, title), grouped(after, title)
+    # A counter that the earlier run's simtjit did not have cannot be compared.
+    known = {counter for launch in before for line in launch.source_lines for counter in line.counters} or COUNTERS
     for name in {**new, **old}:
         pair = [kernels.get(name) or KernelProfile(name, []) for kernels in (old, new)]
-        # A counter that the earlier run's simtjit did not have cannot be compared.
-        known = {counter for launch in before for line in launch.source_lines for counter in line.counters} or COUNTERS
-        for counter in (each for each in COUNTERS if each in known):
-            was, now, share = pair[0].counters[counter], pair[1].counters[counter], budgets.get(counter, budgets["*"])
-            if was != now:
-                is_over = share != math.inf and now > was * (1 + Fraction(str(float(share))))
-                found.append(Change(name, counter, was, now, is_over, _grown_lines(pair[0], pair[1], counter)))
+        totals = [{**each.counters, ESTIMATE: float(each.estimated_us)} for each in pair]
+        has_estimates = name not in old or share_a_model(before, after)
+        for counter in [ESTIMATE] * has_estimates + [each for each in COUNTERS if each in known]:
+            was, now, share = totals[0][counter], totals[1][counter], budgets.get(counter, budgets["*"])
+            rounding = 1e-9 * was if counter == ESTIMATE else 0  # hosts may differ in the last bits
+            if abs(now - was) > rounding:
+                is_over = name in old and share != math.inf and now - rounding > was * (1 + Fraction(str(float(share))))
+                lines = _grown_lines(pair[0], pair[1], counter)
+                found.append(Change(name, counter, was, now, is_over, lines, name not in old))
     return found
 
 
-def _grown_lines(before: KernelProfile, after: KernelProfile, counter: str) -> list[tuple[int, str, int]]:
+def _grown_lines(before: KernelProfile, after: KernelProfile, counter: str) -> list[tuple[int, str, float]]:
     was, now = (_by_text(kernel, counter) for kernel in (before, after))
     gone = [text for text in was if text not in now]
     for text in [text for text in now if text not in was]:
@@ -64,35 +85,52 @@ def _grown_lines(before: KernelProfile, after: KernelProfile, counter: str) -> l
             was[text] = was.pop(unedited)
             gone.remove(unedited)
     linenos = {line.text.strip(): line.lineno for line in reversed(after.lines if after.launches else [])}
-    return [(linenos[text], text, amount) for text, amount in (now - was).most_common(GROWN_LINES)]
+    grown = sorted(((linenos[text], text, now[text] - was[text]) for text in now), key=lambda each: -each[2])
+    return [each for each in grown[:GROWN_LINES] if each[2] >= 0.005]
 
 
-def _by_text(kernel: KernelProfile, counter: str) -> collections.Counter[str]:
-    counts: collections.Counter[str] = collections.Counter()
+def _by_text(kernel: KernelProfile, counter: str) -> dict[str, float]:
+    amounts: dict[str, float] = collections.defaultdict(int)
     for line in kernel.lines if kernel.launches else ():
-        counts[line.text.strip()] += line.counters.get(counter, 0)
-    return counts
+        amounts[line.text.strip()] += line.estimated_us if counter == ESTIMATE else line.counters.get(counter, 0)
+    return amounts
 
 
 def describe(change: Change) -> Iterator[str]:
-    yield f"`{change.kernel}`: {change.counter} grew from {change.before:,} to {change.after:,} ({change.share})"
-    yield from (f"  line {lineno}: +{amount:,}: {text}" for lineno, text, amount in change.lines)
+    growth = f"from {_number(change.before)} to {_number(change.after)} ({change.share})"
+    yield f"`{change.kernel}`: {change.counter} grew {growth}"
+    yield from (f"  line {lineno}: +{_number(amount)}: {text}" for lineno, text, amount in change.lines)
+
+
+def _verdict(before: Sequence[LaunchProfile], after: Sequence[LaunchProfile], found: Sequence[Change]) -> list[str]:
+    over = [change for change in found if change.is_over_budget and change.counter != ESTIMATE]
+    verdict = f"{len(over)} counter{'s' * (len(over) != 1)} over budget" if over else "no counter is over budget"
+    was, now = (sum(launch.estimated_us for launch in run) for run in (before, after))
+    times = f"Estimated time: {was:,.2f} us before, {now:,.2f} us after."
+    estimates = [each for each in found if each.counter == ESTIMATE and each.before and each.after]
+    if not share_a_model(before, after):
+        times += " These are from different versions of the model, and so are not compared."
+    elif estimates:
+        worst = max(estimates, key=lambda each: (each.is_over_budget, each.after / each.before))
+        ratio = max(worst.after / worst.before, worst.before / worst.after)
+        how = f"{ratio:,.1f}x" if ratio >= 2 else f"{abs(worst.after / worst.before - 1):.1%}"
+        how += (" slower" if worst.after > worst.before else " faster") + ", over budget" * worst.is_over_budget
+        verdict += f"; {_code(worst.kernel)} is estimated **{how}**"
+    return [f"## simtjit: {verdict}", "", times]
 
 
 def as_markdown(before: Sequence[LaunchProfile], after: Sequence[LaunchProfile], found: Sequence[Change]) -> str:
-    over = [change for change in found if change.is_over_budget]
-    verdict = f"{len(over)} counter{'s' * (len(over) != 1)} over budget" if over else "no counter is over budget"
-    times = [sum(launch.estimated_us for launch in run) for run in (before, after)]
-    rows = [f"## simtjit: {verdict}", "", f"Estimated time: {times[0]:,.2f} us before, {times[1]:,.2f} us after."]
+    rows = _verdict(before, after, found)
     if found:
         rows += ["", "| Kernel | Counter | Before | After | Change | |", "|---|---|--:|--:|--:|---|"]
-    for each in found:
-        flag = "**over budget**" if each.is_over_budget else ""
+    for each in sorted(found, key=lambda each: not each.is_over_budget):
+        flag = "**over budget**" if each.is_over_budget else "new kernel" * each.is_new
         kernel = _code(each.kernel).replace("|", r"\|")  # a table is cut into cells before code is recognised
-        rows.append(f"| {kernel} | `{each.counter}` | {each.before:,} | {each.after:,} | {each.share} | {flag} |")
-    for each in over:
+        cells = kernel, f"`{each.counter}`", _number(each.before), _number(each.after), each.share, flag
+        rows.append(f"| {' | '.join(cells)} |")
+    for each in (each for each in found if each.is_over_budget and each.lines):
         rows += ["", f"{_code(each.kernel)}, `{each.counter}` grew at:", ""]
-        rows += (f"- line {lineno}, by {amount:,}: {_code(text)}" for lineno, text, amount in each.lines)
+        rows += (f"- line {lineno}, by {_number(amount)}: {_code(text)}" for lineno, text, amount in each.lines)
     return "\n".join(rows)
 
 

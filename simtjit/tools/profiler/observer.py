@@ -1,12 +1,17 @@
-"""Tallies a launch's events by probe. This is compiled code, and both engines call it."""
+"""Tallies a launch's events by probe, and by core and warp. This is compiled code, and both engines call it."""
 
 from __future__ import annotations
 
-from simtjit.ops.observation import FIRST_VECTOR, MASK, PROBE, SCALARS, STEP
+from simtjit.ops.observation import BLOCK, FIRST_VECTOR, MASK, PROBE, SCALARS, STEP, WARP
 from simtjit.support.dtypes import ALL_LANES, WARP_SIZE
 from simtjit.tools.instrument.toolkit import Words, lane_value, lowest_bit, popcount, row, words
 from simtjit.tools.profiler import layout as at
-from simtjit.tools.profiler.layout import Event
+from simtjit.tools.profiler.layout import Count, Event
+
+
+def _add(counts: Words, probe: Words, count: int, amount: int) -> None:
+    counts[count] += amount
+    probe[at.OWN_COUNTS + count] += amount
 
 
 def _is_new(state: Words, key: int) -> bool:
@@ -20,19 +25,46 @@ def _is_new(state: Words, key: int) -> bool:
     return True
 
 
-def _sectors(state: Words, event: Words, size: int) -> int:
-    if event[STEP] == 0 or (event[STEP] == 1 and event[MASK] == ALL_LANES):
-        last = lane_value(event, WARP_SIZE - 1)
-        return last * size // at.SECTOR_BYTES - event[FIRST_VECTOR] * size // at.SECTOR_BYTES + 1
-    state[at.STAMP] += 1
-    mask, count = event[MASK], 0
-    while mask:
-        count += _is_new(state, lane_value(event, lowest_bit(mask)) * size // at.SECTOR_BYTES)
-        mask &= mask - 1
-    return count
+def _is_fetched(state: Words, probe: Words, event: Words, sector: int) -> bool:
+    """Each warp of a block starts with an empty cache of its own, so the order of warps makes no difference."""
+    if probe[at.CACHE_START] == at.BYPASSES:
+        return True
+    place = (sector + probe[at.ARRAY]) * 0x9E3779B1 >> 20 if probe[at.CACHE_START] else sector + probe[at.ARRAY]
+    cache, slot = row(state[at.CACHES], event[WARP], 2 * at.CACHE_SECTORS), place & probe[at.CACHE_MASK]
+    tag = (event[BLOCK] + 1 << 40) + (probe[at.ARRAY] << 14) + sector
+    is_absent, cache[probe[at.CACHE_START] + slot] = cache[probe[at.CACHE_START] + slot] != tag, tag
+    return is_absent
 
 
-def _longest_bank_queue(state: Words, event: Words, size: int, merges: bool) -> int:
+def _global(state: Words, probe: Words, event: Words, counts: Words) -> None:
+    size, mask, sectors, fetched = probe[at.SIZE], event[MASK], 0, 0
+    if event[STEP] == 0 or (event[STEP] == 1 and mask == ALL_LANES):
+        first = event[FIRST_VECTOR] * size // at.SECTOR_BYTES
+        sectors = lane_value(event, WARP_SIZE - 1) * size // at.SECTOR_BYTES - first + 1
+        for sector in range(first, first + sectors):
+            fetched += _is_fetched(state, probe, event, sector)
+    else:
+        state[at.STAMP] += 1
+        while mask:
+            sector, mask = lane_value(event, lowest_bit(mask)) * size // at.SECTOR_BYTES, mask & (mask - 1)
+            if _is_new(state, sector):
+                sectors, fetched = sectors + 1, fetched + _is_fetched(state, probe, event, sector)
+    probe[at.AMOUNT] += sectors
+    if probe[at.PRICED] != Count.ACCESSES:
+        return
+    if probe[at.WRITES]:
+        _add(counts, probe, Count.STORED_SECTORS, sectors)
+        return
+    _add(counts, probe, Count.FETCHED_SECTORS, fetched)
+    _add(counts, probe, Count.CACHED_SECTORS, sectors - fetched)
+    _add(counts, probe, Count.WAITS, probe[at.OPENS_WAIT])
+    state[at.HAS_MISSED] &= 1 ^ probe[at.OPENS_WAIT]
+    if fetched and not state[at.HAS_MISSED]:
+        state[at.HAS_MISSED] = 1
+        _add(counts, probe, Count.MISSES, 1)
+
+
+def _longest_bank_queue(state: Words, probe: Words, event: Words, merges: bool, padding: int) -> int:
     """If it `merges`, lanes that reach one word take one turn."""
     if merges and event[STEP] >= 0:  # 32 consecutive elements span no more than the banks do
         return 1
@@ -41,7 +73,9 @@ def _longest_bank_queue(state: Words, event: Words, size: int, merges: bool) -> 
         state[at.IN_BANK + bank] = 0
     mask, longest = event[MASK], 0
     while mask:
-        word = lane_value(event, lowest_bit(mask)) * size // at.BANK_BYTES
+        element = lane_value(event, lowest_bit(mask))
+        element += element // probe[at.ROW_LENGTH] * padding if padding else 0
+        word = element * probe[at.SIZE] // at.BANK_BYTES
         if not merges or _is_new(state, word):
             state[at.IN_BANK + word % at.BANKS] += 1
             longest = max(longest, state[at.IN_BANK + word % at.BANKS])
@@ -49,32 +83,59 @@ def _longest_bank_queue(state: Words, event: Words, size: int, merges: bool) -> 
     return longest
 
 
-def _queue_atomics(state: Words, probe: Words, event: Words) -> None:
+def _shared(state: Words, probe: Words, event: Words, counts: Words) -> None:
+    ways = _longest_bank_queue(state, probe, event, True, 0)
+    probe[at.AMOUNT] += ways
+    if probe[at.PADDING]:
+        probe[at.PADDED_WAYS] += _longest_bank_queue(state, probe, event, True, probe[at.PADDING])
+    if probe[at.EVENT] == Event.SHARED_ATOMIC:
+        ways = _longest_bank_queue(state, probe, event, False, 0)
+    if probe[at.PRICED] == Count.SHARED_WAITS:
+        _add(counts, probe, Count.WAYS, ways)
+
+
+def _queue_atomics(state: Words, probe: Words, event: Words, counts: Words) -> None:
     mask = event[MASK]
+    _add(counts, probe, Count.ATOMIC_LANES, popcount(mask))
+    state[at.STAMP] += 1
     while mask:
         element = lane_value(event, lowest_bit(mask))
+        probe[at.ELEMENTS] += _is_new(state, element)
         if probe[at.QUEUES_BY_WORD]:
-            words(state[at.WORD_QUEUES])[(probe[at.FIRST_QUEUE] + element) % at.QUEUES] += 1
+            words(state[at.WORD_QUEUES])[(probe[at.ARRAY] + element) % at.QUEUES] += 1
         else:
             sector = element * probe[at.SIZE] // at.SECTOR_BYTES
-            words(state[at.SECTOR_QUEUES])[(probe[at.FIRST_QUEUE] + sector) % at.QUEUES] += 1
+            words(state[at.SECTOR_QUEUES])[(probe[at.ARRAY] + sector) % at.QUEUES] += 1
         mask &= mask - 1
 
 
+def _copy(probe: Words, event: Words, counts: Words) -> None:
+    elements = event[SCALARS] * event[SCALARS + 1]
+    probe[at.AMOUNT] += elements
+    if probe[at.LAST_BLOCK] == event[BLOCK] + 1 and probe[at.LAST_OFFSET] != event[SCALARS + 2]:
+        _add(counts, probe, Count.STREAMED_BYTES, elements * probe[at.SIZE])
+    else:
+        _add(counts, probe, Count.COPIED_BYTES, elements * probe[at.SIZE])
+        _add(counts, probe, Count.COPY_WAITS, probe[at.OPENS_WAIT])
+    probe[at.LAST_BLOCK], probe[at.LAST_OFFSET] = event[BLOCK] + 1, event[SCALARS + 2]
+
+
 def observe(state: Words, event: Words) -> None:
-    probe = row(state[at.PROBES], event[PROBE], at.PROBE_WORDS)
-    kind = probe[at.EVENT]
+    if state[at.BLOCK_NUMBER] != event[BLOCK]:
+        state[at.BLOCK_NUMBER], state[at.CORE] = event[BLOCK], event[BLOCK] % state[at.CORE_COUNT]
+    probe, scalar_unit = row(state[at.PROBES], event[PROBE], at.PROBE_WORDS), state[at.WARP_ROWS] - 1
+    kind, warp = probe[at.EVENT], scalar_unit if probe[at.IS_SCALAR] else min(event[WARP], scalar_unit)
+    counts = row(state[at.CORES], state[at.CORE] * state[at.WARP_ROWS] + warp, at.COUNTS)
     probe[at.WARPS] += 1
     probe[at.LANES] += popcount(event[MASK])
+    _add(counts, probe, probe[at.PRICED], probe[at.WEIGHT])
     if kind == Event.RUN:
         probe[at.AMOUNT] += probe[at.HAS_TEST] and event[SCALARS] != 0 and event[SCALARS] != event[MASK]
     elif kind == Event.COPY:
-        probe[at.AMOUNT] += event[SCALARS] * event[SCALARS + 1]
+        _copy(probe, event, counts)
     elif kind == Event.GLOBAL or kind == Event.GLOBAL_ATOMIC:
-        probe[at.AMOUNT] += _sectors(state, event, probe[at.SIZE])
+        _global(state, probe, event, counts)
     else:
-        probe[at.AMOUNT] += _longest_bank_queue(state, event, probe[at.SIZE], True)
+        _shared(state, probe, event, counts)
     if kind == Event.GLOBAL_ATOMIC:
-        _queue_atomics(state, probe, event)
-    elif kind == Event.SHARED_ATOMIC:
-        probe[at.STEPS] += _longest_bank_queue(state, event, probe[at.SIZE], False)
+        _queue_atomics(state, probe, event, counts)

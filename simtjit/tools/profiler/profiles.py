@@ -8,17 +8,21 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from simtjit.support.settings import OptionError, active_tool, using_tool
-from simtjit.tools.profiler import reports, storage
+from simtjit.support.text import shown
+from simtjit.tools.profiler import pages, reports, storage
 from simtjit.tools.profiler.records import LaunchProfile, summed
 
-_REPORTS = {".html": reports.as_html, ".htm": reports.as_html, ".lcov": reports.as_lcov, ".info": reports.as_lcov}
+_REPORTS = {".html": pages.as_html, ".htm": pages.as_html, ".lcov": reports.as_lcov, ".info": reports.as_lcov}
 
 
 class Profile:
     """The launches that ran to their end, in order. `print` it for a summary."""
 
-    def __init__(self, launches: Iterable[LaunchProfile] = (), outer: Profile | None = None) -> None:
+    def __init__(
+        self, launches: Iterable[LaunchProfile] = (), outer: Profile | None = None, label: str | None = None
+    ) -> None:
         self.launches, self._outer = list(launches), outer
+        self._label: str | None = label if label is not None or outer is None else outer._label
 
     @property
     def counters(self) -> dict[str, int]:
@@ -29,6 +33,7 @@ class Profile:
         return sum(each.estimated_us for each in self.launches)
 
     def add_launch(self, launch: LaunchProfile) -> None:
+        launch.label = self._label if launch.label is None else launch.label
         self.launches.append(launch)
         if self._outer is not None:
             self._outer.add_launch(launch)
@@ -43,6 +48,9 @@ class Profile:
     def __repr__(self) -> str:
         return reports.as_text(self.launches)
 
+    def _repr_html_(self) -> str:
+        return pages.as_frame(self.launches)
+
 
 def check_destination(path: str | os.PathLike[str]) -> Path:
     """Refuse an unknown suffix, and a JSON file that is not a profile which this version can read."""
@@ -55,9 +63,11 @@ def check_destination(path: str | os.PathLike[str]) -> Path:
 
 
 @contextlib.contextmanager
-def profile() -> Iterator[Profile]:
-    """Count what the launches of the current thread or task do."""
-    with using_tool("profiler", recorded := Profile(outer=active_tool("profiler"))):
+def profile(label: str | None = None) -> Iterator[Profile]:
+    """Count what the launches of the current thread or task do. Reports keep those with different labels apart."""
+    if not isinstance(label, str | None):
+        raise OptionError(f"a profile's label is a string, not {shown(label)}")
+    with using_tool("profiler", recorded := Profile(outer=active_tool("profiler"), label=label)):
         yield recorded
 
 

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
 
 from simtjit.support.lazy import cached_property
 from simtjit.support.text import shown
 
+Key = TypeVar("Key", bound=Hashable)
 COUNTERS = (
     *("warp_instructions", "lane_instructions", "global_load_sectors", "global_store_sectors", "shared_conflicts"),
     *("divergent_branches", "shuffles", "atomics", "atomic_conflicts", "barriers"),
@@ -54,6 +58,12 @@ class LaunchProfile:
     breakdown: dict[str, float]
     longest_atomic_queue: int  # the most atomics that met at one sector of global memory
     source_lines: list[Line] = field(repr=False)
+    label: str | None = None
+    grid: tuple[int, ...] | None = None  # this and `block` are None in files of version 1
+    block: tuple[int, ...] | None = None
+    constants: dict[str, Any] = field(default_factory=dict)
+    advice: list[str] = field(default_factory=list)
+    model: int = 1  # the version that made the estimate
 
     @property
     def estimated_us(self) -> float:
@@ -90,8 +100,32 @@ class LaunchProfile:
         parts = {str(name): _amount(time) for name, time in dict(saved["breakdown"]).items()}
         sizes = _count(saved["blocks"]), _count(saved["threads"])
         return LaunchProfile(
-            str(saved["name"]), str(saved["filename"]), *sizes, parts, _count(saved["longest_atomic_queue"]), lines
+            *(str(saved["name"]), str(saved["filename"]), *sizes, parts, _count(saved["longest_atomic_queue"]), lines),
+            label=None if saved["label"] is None else str(saved["label"]),
+            grid=_shape(saved["grid"]),
+            block=_shape(saved["block"]),
+            constants={str(name): as_constant(each) for name, each in dict(saved["constants"]).items()},
+            advice=list(map(str, saved["advice"])),
+            model=_count(saved["model"]),
         )
+
+
+def as_constant(value: Any) -> Any:
+    """Return something that JSON keeps as it is, and that is the same in every run."""
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is None or type(value) in (bool, str) or (type(value) in (int, float) and abs(value) < 1 << 128):
+        return value
+    if isinstance(value, (tuple, list)):
+        return f"({', '.join(str(as_constant(each)) for each in value)})"
+    name = getattr(value, "__name__", None) or getattr(value, "name", None)
+    return name if isinstance(name, str) else re.sub(" at 0x[0-9a-fA-F]+", "", shown(value))
+
+
+def _shape(saved: Any) -> tuple[int, ...] | None:
+    if saved is None:
+        return None
+    x, y, z = map(_count, saved)
+    return x, y, z
 
 
 def _amount(saved: Any) -> float:
@@ -108,7 +142,7 @@ def _count(saved: Any) -> int:
 
 @dataclass
 class KernelProfile:
-    """All the launches of kernels with one name."""
+    """Launches that are reported together."""
 
     name: str
     launches: list[LaunchProfile]
@@ -134,8 +168,8 @@ class KernelProfile:
         return [merged[key] for key in sorted(merged, key=lambda key: (key[0] != self.launches[0].filename, key))]
 
 
-def by_kernel(launches: Iterable[LaunchProfile]) -> dict[str, KernelProfile]:
-    kernels: dict[str, KernelProfile] = {}
+def grouped(launches: Iterable[LaunchProfile], key: Callable[[LaunchProfile], Key]) -> dict[Key, KernelProfile]:
+    kernels: dict[Key, KernelProfile] = {}
     for launch in launches:
-        kernels.setdefault(launch.name, KernelProfile(launch.name, [])).launches.append(launch)
+        kernels.setdefault(key(launch), KernelProfile(launch.name, [])).launches.append(launch)
     return kernels

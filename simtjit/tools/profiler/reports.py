@@ -1,39 +1,64 @@
-"""A profile as text, as a web page, and as line coverage."""
+"""A profile as text and as line coverage, and what it shares with the web page."""
 
 from __future__ import annotations
 
 import collections
-import html
-import itertools
+import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from simtjit.support.text import one_line
-from simtjit.tools.profiler.records import KernelProfile, LaunchProfile, Line, by_kernel
+from simtjit.tools.profiler.records import KernelProfile, LaunchProfile, Line, grouped
 
 WORST_LINES = 5
-_CAVEAT = "Times are estimates for an Ascend 950, from a model; nothing here ran on a card."
-_STYLE = """
-body { font: 14px system-ui, sans-serif; margin: 2em; color: #1a202c; background: white }
-table { border-collapse: collapse; margin: 1em 0 }
-th, td { padding: 1px 10px; text-align: right; font-variant-numeric: tabular-nums }
-th { font-weight: 600; font-size: 12px; vertical-align: bottom; border-bottom: 1px solid #cbd5e0 }
-.source, .file, .advice { text-align: left }
-.source { font-family: ui-monospace, monospace; white-space: pre; background: rgb(237 100 40 / var(--heat)) }
-.file { padding-top: 1em; font-weight: 600 }
-.advice { color: #9b2c2c }
-.missed, .number, .caveat { color: #718096 }
-.missed .source { text-decoration: underline dotted }
-tfoot { font-weight: 600; border-top: 1px solid #cbd5e0 }
-"""
+CAVEAT = "Times are estimates for an Ascend 950, from a model; nothing here ran on a card."
+MOST_GRIDS = 12  # of one kernel that are shown apart
 
 
-def _headline(kernel: KernelProfile) -> str:
-    count, blocks = len(kernel.launches), sum(each.blocks for each in kernel.launches)
-    parts = sorted(kernel.breakdown.items(), key=lambda part: -part[1])
-    spent = ", ".join(f"{name} {time:.2f}" for name, time in parts if time >= 0.02 * kernel.estimated_us)
-    launches = f"{count} launch{'es' * (count != 1)}, {blocks:,} block{'s' * (blocks != 1)}"
-    return f"{launches}, estimated {kernel.estimated_us:,.2f} us ({spent})"
+def variants(launches: Sequence[LaunchProfile]) -> list[KernelProfile]:
+    """Put together only launches that are alike, or that differ in a grid which follows the data."""
+
+    def kind(launch: LaunchProfile) -> Hashable:
+        block = launch.block or launch.threads // max(launch.blocks, 1)
+        sizes = block, str(launch.constants), launch.counters["shared_bytes"]
+        return launch.name, launch.filename, launch.label, *sizes
+
+    def grid(launch: LaunchProfile) -> Hashable:
+        return launch.grid or launch.blocks
+
+    grids = {key: len({*map(grid, each.launches)}) for key, each in grouped(launches, kind).items()}
+    return list(grouped(launches, lambda each: (kind(each), grids[kind(each)] > MOST_GRIDS or grid(each))).values())
+
+
+def counters_of(variant: KernelProfile) -> dict[str, int]:
+    """Return those that are not 0. Launches take turns in the same shared memory."""
+    counters = variant.counters | {"shared_bytes": variant.launches[0].counters["shared_bytes"]}
+    return {name: count for name, count in counters.items() if count}
+
+
+def traits(variant: KernelProfile) -> str:
+    """Say what tells it from the kernel's other variants."""
+    first = variant.launches[0]
+
+    def sizes(shape: tuple[int, ...] | None, count: int) -> str:
+        return str(count) if shape is None or shape[1:] == (1, 1) else str(shape[:2] if shape[2] == 1 else shape)
+
+    blocks = sorted({each.blocks for each in variant.launches})
+    grid = sizes(first.grid, first.blocks) if len(blocks) == 1 else f"{blocks[0]} to {blocks[-1]}"
+    block = math.prod(first.block) if first.block else first.threads // max(first.blocks, 1)
+    shape = f"{grid} block{'s' * (grid != '1')}" + f" of {sizes(first.block, block)} threads" * (block > 1)
+    constants = (f"{name}={value}" for name, value in first.constants.items())
+    return ", ".join([*([f"[{first.label}]"] if first.label else []), shape, *constants])
+
+
+def headline(variant: KernelProfile) -> str:
+    count, parts = len(variant.launches), sorted(variant.breakdown.items(), key=lambda part: -part[1])
+    spent = ", ".join(f"{name} {time:.2f}" for name, time in parts if time >= 0.02 * variant.estimated_us)
+    return f"{count} launch{'es' * (count != 1)}, estimated {variant.estimated_us:,.2f} us ({spent})"
+
+
+def launch_advice(variant: KernelProfile) -> list[str]:
+    return max(variant.launches, key=lambda each: each.estimated_us).advice
 
 
 def _place(kernel: KernelProfile, line: Line) -> str:
@@ -41,58 +66,28 @@ def _place(kernel: KernelProfile, line: Line) -> str:
     return f"line {line.lineno}" if is_own else f"{os.path.basename(line.filename)}:{line.lineno}"
 
 
-def _shares(kernel: KernelProfile) -> list[float]:
+def shares_of(kernel: KernelProfile) -> list[float]:
     total = sum(line.estimated_us for line in kernel.lines)
     return [line.estimated_us / total if total else 0.0 for line in kernel.lines]
 
 
 def as_text(launches: Sequence[LaunchProfile]) -> str:
-    kernels = ["\n".join(map(one_line, _text_of(kernel))) for kernel in by_kernel(launches).values()]
-    return "\n\n".join([*kernels, _CAVEAT] if kernels else ["simtjit's profiler saw no launch"])
+    kernels = ["\n".join(map(one_line, _text_of(kernel))) for kernel in variants(launches)]
+    return "\n\n".join([*kernels, CAVEAT] if kernels else ["simtjit's profiler saw no launch"])
 
 
 def _text_of(kernel: KernelProfile) -> Iterator[str]:
-    yield f"kernel `{kernel.name}` in {kernel.launches[0].filename}: {_headline(kernel)}"
-    yield from (f"  {name:22}{count:>16,}" for name, count in kernel.counters.items() if count)
-    ranked = sorted(zip(_shares(kernel), kernel.lines, strict=True), key=lambda each: -each[0])
+    yield f"kernel `{kernel.name}` in {kernel.launches[0].filename}: {traits(kernel)}"
+    yield f"  {headline(kernel)}"
+    yield from (f"  {name:22}{count:>16,}" for name, count in counters_of(kernel).items())
+    ranked = sorted(zip(shares_of(kernel), kernel.lines, strict=True), key=lambda each: -each[0])
     yield "  worst lines:"
     yield from (
         f"  {share:5.0%}  {_place(kernel, line)}: {line.text.strip()}" for share, line in ranked[:WORST_LINES] if share
     )
-    advice = [f"    {_place(kernel, line)}: {each}" for _, line in ranked for each in line.advice]
+    advice = [f"    launch: {each}" for each in launch_advice(kernel)]
+    advice += [f"    {_place(kernel, line)}: {each}" for _, line in ranked for each in line.advice]
     yield from ["  advice:", *advice] if advice else ()
-
-
-def as_html(launches: Sequence[LaunchProfile]) -> str:
-    head = [
-        '<!DOCTYPE html><html lang="en"><meta charset="utf-8"><title>simtjit profile</title>',
-        """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""",
-        f'<style>{_STYLE}</style><h1>simtjit profile</h1><p class="caveat">{_CAVEAT}</p>',
-    ]
-    sections = [part for kernel in by_kernel(launches).values() for part in map(one_line, _section(kernel))]
-    return "\n".join([*head, *(sections or ["<p>No kernel was launched.</p>"]), "</html>\n"])
-
-
-def _section(kernel: KernelProfile) -> Iterator[str]:
-    names, shares = [name for name, count in kernel.counters.items() if count], _shares(kernel)
-
-    def cells(counters: dict[str, int]) -> str:
-        return "".join(f"<td>{counters[name]:,}</td>" if counters.get(name) else "<td></td>" for name in names)
-
-    yield f"<section><h2>{html.escape(kernel.name)}</h2><p>{html.escape(_headline(kernel))}</p><table>"
-    titles = "".join(f"<th>{html.escape(name).replace('_', '<br>')}</th>" for name in names)
-    yield f'<thead><tr><th>line</th><th class="source">source</th><th>share<br>of work</th>{titles}</tr></thead><tbody>'
-    for filename, rows in itertools.groupby(zip(kernel.lines, shares, strict=True), key=lambda row: row[0].filename):
-        yield f'<tr><td></td><td class="file" colspan="{len(names) + 2}">{html.escape(filename)}</td></tr>'
-        for line, share in rows:
-            heat = f'style="--heat: {0.75 * share / (max(shares) or 1):.2f}"'
-            source = f'<td class="number">{line.lineno}</td><td class="source" {heat}>{html.escape(line.text)}</td>'
-            measure = f"{share:.0%}" if line.runs else "not run"
-            kind = "ran" if line.runs else "missed"
-            yield f'<tr class="{kind}">{source}<td>{measure}</td>{cells(line.counters)}</tr>'
-            for advice in line.advice:
-                yield f'<tr><td></td><td class="advice" colspan="{len(names) + 2}">{html.escape(advice)}</td></tr>'
-    yield f"</tbody><tfoot><tr><td></td><td>total</td><td></td>{cells(kernel.counters)}</tr></tfoot></table></section>"
 
 
 def as_lcov(launches: Sequence[LaunchProfile]) -> str:

@@ -13,7 +13,8 @@ from simtjit.support.errors import Error
 from simtjit.tools.profiler.records import LaunchProfile
 
 PROFILE, BASELINE = "simtjit-profile", "simtjit-baseline"
-VERSIONS = {PROFILE: 1, BASELINE: 1}
+VERSIONS = {PROFILE: 2, BASELINE: 2}
+_NEW_IN_2: dict[str, Any] = {"label": None, "grid": None, "block": None, "constants": {}, "advice": [], "model": 1}
 
 
 class FormatError(Error, ValueError):
@@ -63,4 +64,5 @@ def decoded(path: Path, kind: str, text: bytes) -> tuple[list[LaunchProfile], di
             raise FormatError(
                 f"{path} is from a newer simtjit: it has {versions}. It is left as it is; upgrade simtjit"
             )
-        return [LaunchProfile.from_dict(each) for each in content["launches"]], content
+        lacking = _NEW_IN_2 if content["version"] == 1 else {}
+        return [LaunchProfile.from_dict({**each, **lacking}) for each in content["launches"]], content

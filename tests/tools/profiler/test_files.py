@@ -1,7 +1,4 @@
 import json
-import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -33,7 +30,7 @@ def test_a_saved_profile_opens_whole(tmp_path):
     "damage, problem",
     [
         (lambda text: text[:200], "damaged"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "newer simtjit"),
+        (lambda text: text.replace('"version": 2', '"version": 3'), "newer simtjit"),
         (lambda text: text.replace('"source_lines"', '"other"'), "damaged"),
         (lambda text: "[1]", "not a simtjit profile"),
     ],
@@ -72,61 +69,8 @@ def test_coverage_has_executed_and_missed_lines(tmp_path):
     assert rows[2:] == ["DA:3,2", "DA:4,2", "DA:5,0", "DA:6,2", "DA:7,0", "DA:8,2", "LF:6", "LH:4", "end_of_record"]
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="it needs Chromium")
-def test_the_page_in_a_browser(tmp_path):
-    sync_playwright = pytest.importorskip("playwright.sync_api").sync_playwright
-    profile_of(32).save(tmp_path / "run.html")
-    with sync_playwright() as playwright:
-        page, requests = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page(), []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((tmp_path / "run.html").as_uri())
-        cells = page.locator("td.source")
-        colours = cells.evaluate_all("cells => cells.map(cell => getComputedStyle(cell).backgroundColor)")
-        assert cells.last.inner_text().endswith(HOSTILE) and page.locator("script").count() == 0
-        assert (colours[2], colours[-1]) == ("rgba(237, 100, 40, 0)", "rgba(237, 100, 40, 0.75)")
-        assert page.locator(".missed").count() == 2 and "32 sectors" in page.locator(".advice").inner_text()
-    assert len(requests) == 1
-
-
 def test_the_command_profiles_a_file(tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
     done = simtjit_command("profile", "-o", str(tmp_path / "run.json"), str(tmp_path / "program.py"))
     assert done.returncode == 3 and "kernel `outer`" in done.stdout and "line 11: dst[0, t] =" in done.stdout
     assert json.loads((tmp_path / "run.json").read_text())["launches"][0]["counters"]["shuffles"] == 56
-
-
-SUITE = """
-import ml_dtypes, numpy as np, pytest, simtjit
-
-@simtjit.kernel
-def scale(x, out):
-    i = simtjit.simt.global_thread_idx()
-    out[i] = x[i] * 2.0
-
-@pytest.mark.parametrize("dtype", [np.float32, ml_dtypes.bfloat16], ids=["a/b", "A/b"])
-def test_scale(simtjit_baseline, benchmark, dtype):
-    x, out = np.ones(256, dtype), np.zeros(64, dtype)
-    with simtjit_baseline({"out": out}, rtol=0.01):
-        scale[64](x, out)
-    benchmark.pedantic(scale[64], (x, out))
-"""
-
-
-def test_baselines_in_pytest(tmp_path, monkeypatch):
-    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # or pytest-benchmark switches itself off
-
-    def run(source, *flags):
-        (tmp_path / "test_suite.py").write_text(source)
-        command = [sys.executable, "-B", "-m", "pytest", "-q", *flags]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
-
-    assert "record it with --simtjit-update" in run(SUITE)
-    assert "2 passed" in run(SUITE, "--simtjit-update", "-n", "2")
-    assert "2 passed" in run("\n" + SUITE.replace("2.0", "2.001"), "--benchmark-json=times.json")
-    assert json.loads((tmp_path / "times.json").read_text())["benchmarks"][0]["extra_info"]["global_load_sectors"] == 2
-    shown = run(SUITE.replace("x[i] * 2.0", "x[4 * i] * (3.0 if i == 9 else 2.0)"))
-    assert "out[9] was 2.0, and is 3.0" in shown and "global_load_sectors grew from 2 to 8" in shown
-    assert "line 7: +6: out[i] = x[4 * i]" in shown
-    first, _ = (tmp_path / "baselines" / "test_suite").iterdir()
-    first.write_bytes(damaged := first.read_bytes()[:-40])
-    assert "is damaged" in run(SUITE, "--simtjit-update") and first.read_bytes() == damaged

@@ -1,7 +1,4 @@
-"""The kernels for which Huawei's Ascend C samples publish timings, rewritten from their descriptions.
-
-The timings are in microseconds, on a 950 with 64 vector cores. Each case checks its own result.
-"""
+"""Transposes, bank conflicts, grid sizes and atomics."""
 
 from __future__ import annotations
 

@@ -1,0 +1,44 @@
+"""Advice about a launch's shape. Each is given only if the model says that following it would gain."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from simtjit.execution.launch import MAX_WARPS
+from simtjit.tools.profiler import model
+from simtjit.tools.profiler.model import Work
+
+WORTHWHILE = 0.8  # of the estimate, or less
+
+
+def _estimate(work: Work) -> float:
+    return sum(model.breakdown(work).values())
+
+
+def advice_on(work: Work, cores: int, warps: int, loops: bool) -> Iterator[str]:
+    """A block has `warps`. If its threads have `loops`, more threads could share their trips."""
+    goal, busy = WORTHWHILE * _estimate(work), work.cores
+    mean = work.counts.mean(axis=0, keepdims=True)
+    if work.blocks < cores and (loops or warps > 1):
+        # With no loop to share, only smaller blocks can reach more cores.
+        blocks = cores if loops else min(cores, work.blocks * warps)
+        kept = [*range(-(-warps * work.blocks // blocks)), -1]
+        spread = mean * work.blocks / blocks if loops else mean[:, kept]
+        if _estimate(work._replace(counts=spread, blocks=blocks, cores=blocks)) < goal:
+            how = "more blocks" if loops else "more blocks of fewer threads"
+            yield f"{cores - work.blocks} of {cores} cores are idle; share the work among {how}"
+    if 0 < warps <= MAX_WARPS // 4 and (loops or work.blocks >= 2 * cores):
+        wider = np.concatenate([np.repeat(work.counts[:, :-1], 2, axis=1) / 2, work.counts[:, -1:]], axis=1)
+        if _estimate(work._replace(counts=wider)) < goal:
+            few = f"{warps} warp{'s' * (warps > 1)}"
+            yield f"a core runs one block at a time, and {few} cannot hide latency; give each block more threads"
+    if _estimate(work._replace(counts=mean)) < goal:
+        times = sum(times for name, times in model.times_of_cores(work, model.CHIP).items() if name != "launch")
+        assert isinstance(times, np.ndarray)
+        each_block = times / (work.blocks // busy + (np.arange(len(times)) < work.blocks % busy))
+        if each_block.mean() < WORTHWHILE * each_block.max():
+            yield f"the blocks are uneven: one core works {times.max() / times.mean():.1f} times as long as the average"
+        else:
+            yield f"only {work.blocks % busy} of {busy} cores have a last block; launch a multiple of {busy} blocks"
