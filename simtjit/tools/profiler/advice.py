@@ -35,10 +35,9 @@ def advice_on(work: Work, cores: int, warps: int, loops: bool) -> Iterator[str]:
             few = f"{warps} warp{'s' * (warps > 1)}"
             yield f"a core runs one block at a time, and {few} cannot hide latency; give each block more threads"
     if _estimate(work._replace(counts=mean)) < goal:
-        times = sum(times for name, times in model.times_of_cores(work, model.CHIP).items() if name != "launch")
-        assert isinstance(times, np.ndarray)
-        each_block = times / (work.blocks // busy + (np.arange(len(times)) < work.blocks % busy))
-        if each_block.mean() < WORTHWHILE * each_block.max():
-            yield f"the blocks are uneven: one core works {times.max() / times.mean():.1f} times as long as the average"
-        else:
+        times = np.sum([each for name, each in model.times_of_cores(work, model.CHIP).items() if name != "launch"], 0)
+        excess, rounds = times.max() / times.mean(), -(-work.blocks // busy)
+        if rounds * busy / work.blocks >= 0.9 * excess:
             yield f"only {work.blocks % busy} of {busy} cores have a last block; launch a multiple of {busy} blocks"
+        else:
+            yield f"the blocks are uneven: one core works {excess:.1f} times as long as the average"

@@ -106,7 +106,9 @@ class Tallies:
         counts = self._cores * (len(self._cores) / launch.window)
         work = model.Work(counts, launch.grid.block_count, launch.window, self._is_outer, by_sector, by_word, moved)
         parts = model.breakdown(work)
-        account.spend(tallies, model.shares(rows[ran, at.OWN_COUNTS :], parts).tolist())
+        own = rows[ran, at.OWN_COUNTS :]
+        own[range(len(ran)), rows[ran, at.PRICED]] += rows[ran, at.WARPS] * rows[ran, at.WEIGHT]
+        account.spend(tallies, model.shares(own, parts).tolist())
         passes = (each.warps for each in tallies if each.probe.event in (Event.GLOBAL, Event.COPY))
         loops = max(passes, default=0) >= 2 * work.blocks * max(self._warps, 1)
         return LaunchProfile(

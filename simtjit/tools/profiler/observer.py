@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from simtjit.ops.observation import BLOCK, FIRST_VECTOR, MASK, PROBE, SCALARS, STEP, WARP
+from simtjit.ops.observation import BLOCK, FIRST_VECTOR, LISTED, MASK, PROBE, SCALARS, STEP, WARP
 from simtjit.support.dtypes import ALL_LANES, WARP_SIZE
 from simtjit.tools.instrument.toolkit import Words, lane_value, lowest_bit, popcount, row, words
 from simtjit.tools.profiler import layout as at
@@ -66,8 +66,6 @@ def _global(state: Words, probe: Words, event: Words, counts: Words) -> None:
 
 def _longest_bank_queue(state: Words, probe: Words, event: Words, merges: bool, padding: int) -> int:
     """If it `merges`, lanes that reach one word take one turn."""
-    if merges and event[STEP] >= 0:  # 32 consecutive elements span no more than the banks do
-        return 1
     state[at.STAMP] += 1
     for bank in range(at.BANKS):
         state[at.IN_BANK + bank] = 0
@@ -84,10 +82,12 @@ def _longest_bank_queue(state: Words, probe: Words, event: Words, merges: bool, 
 
 
 def _shared(state: Words, probe: Words, event: Words, counts: Words) -> None:
-    ways = _longest_bank_queue(state, probe, event, True, 0)
+    ways = padded_ways = 1
+    if event[STEP] == LISTED:  # 32 consecutive elements span no more than the banks do
+        ways = _longest_bank_queue(state, probe, event, True, 0)
+        padded_ways = _longest_bank_queue(state, probe, event, True, probe[at.PADDING]) if probe[at.PADDING] else 0
     probe[at.AMOUNT] += ways
-    if probe[at.PADDING]:
-        probe[at.PADDED_WAYS] += _longest_bank_queue(state, probe, event, True, probe[at.PADDING])
+    probe[at.PADDED_WAYS] += padded_ways
     if probe[at.EVENT] == Event.SHARED_ATOMIC:
         ways = _longest_bank_queue(state, probe, event, False, 0)
     if probe[at.PRICED] == Count.SHARED_WAITS:
@@ -128,7 +128,7 @@ def observe(state: Words, event: Words) -> None:
     counts = row(state[at.CORES], state[at.CORE] * state[at.WARP_ROWS] + warp, at.COUNTS)
     probe[at.WARPS] += 1
     probe[at.LANES] += popcount(event[MASK])
-    _add(counts, probe, probe[at.PRICED], probe[at.WEIGHT])
+    counts[probe[at.PRICED]] += probe[at.WEIGHT]
     if kind == Event.RUN:
         probe[at.AMOUNT] += probe[at.HAS_TEST] and event[SCALARS] != 0 and event[SCALARS] != event[MASK]
     elif kind == Event.COPY:
