@@ -6,6 +6,7 @@ import contextlib
 import itertools
 import math
 import numbers
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -61,7 +62,8 @@ class Tuning:
                 variant.estimated_us,
             )
             if variant.error is not None:
-                yield [*cells, "refused", "", one_line(str(variant.error).partition("\n")[0])]
+                reason = re.sub(r"^\S*[/\\](?=[^\s/\\]+:\d+:)", "", str(variant.error).partition("\n")[0])  # no folders
+                yield [*cells, "refused", "", one_line(reason)]
                 continue
             part, most = max(KernelProfile("", variant.profile.launches).breakdown.items(), key=lambda each: each[1])
             yield [*cells, f"{time:,.2f}", f"{time / self.variants[0].estimated_us:.2f}x", f"{part}, {most / time:.0%}"]
