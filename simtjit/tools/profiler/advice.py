@@ -27,17 +27,21 @@ def advice_on(work: Work, cores: int, warps: int, loops: bool) -> Iterator[str]:
         kept = [*range(-(-warps * work.blocks // blocks)), -1]
         spread = mean * work.blocks / blocks if loops else mean[:, kept]
         if _estimate(work._replace(counts=spread, blocks=blocks, cores=blocks)) < goal:
-            how = "more blocks" if loops else "more blocks of fewer threads"
-            yield f"{cores - work.blocks} of {cores} cores are idle; share the work among {how}"
+            how = "share the loops' trips among more blocks" if loops else "launch more blocks of fewer threads"
+            yield f"{cores - work.blocks} of {cores} cores are idle; {how}"
+    if _estimate(work._replace(blocks=busy)) < goal:
+        yield f"starting {work.blocks:,} blocks is costly; launch fewer that each do more"
     if 0 < warps <= MAX_WARPS // 4 and (loops or work.blocks >= 2 * cores):
         wider = np.concatenate([np.repeat(work.counts[:, :-1], 2, axis=1) / 2, work.counts[:, -1:]], axis=1)
+        merges = work.blocks >= 2 * cores
         if _estimate(work._replace(counts=wider)) < goal:
             few = f"{warps} warp{'s' * (warps > 1)}"
-            yield f"a core runs one block at a time, and {few} cannot hide latency; give each block more threads"
+            how = "launch fewer blocks of more threads" if merges else "share the loops' trips among more threads"
+            yield f"a core runs one block at a time, and {few} cannot hide latency; {how}"
     if _estimate(work._replace(counts=mean)) < goal:
         times = np.sum([each for name, each in model.times_of_cores(work, model.CHIP).items() if name != "launch"], 0)
         excess, rounds = times.max() / times.mean(), -(-work.blocks // busy)
         if rounds * busy / work.blocks >= 0.9 * excess:
-            yield f"only {work.blocks % busy} of {busy} cores have a last block; launch a multiple of {busy} blocks"
+            yield f"only {work.blocks % busy} of {busy} cores have a last block; share the work among a multiple of {busy}"
         else:
             yield f"the blocks are uneven: one core works {excess:.1f} times as long as the average"

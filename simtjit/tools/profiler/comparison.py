@@ -54,11 +54,12 @@ def share_a_model(*runs: Sequence[LaunchProfile]) -> bool:
 
 def changes(before: Sequence[LaunchProfile], after: Sequence[LaunchProfile], budget: Budget) -> list[Change]:
     budgets, found = {ESTIMATE: math.inf, **checked_budget(budget)}, []
-    # Labels tell a kernel's launches apart if both runs have them.
-    labelled = set.intersection(*({each.name for each in run if each.label is not None} for run in (before, after)))
+    # Launches whose label only one run has are compared together, so that a new label hides nothing.
+    shared = set.intersection(*({(each.name, each.label) for each in run if each.label} for run in (before, after)))
+    names = {each.name for each in before}
 
     def title(launch: LaunchProfile) -> str:
-        return f"{launch.name} [{launch.label}]" if launch.name in labelled and launch.label else launch.name
+        return f"{launch.name} [{launch.label}]" if (launch.name, launch.label) in shared else launch.name
 
     old, new = grouped(before, title), grouped(after, title)
     # A counter that the earlier run's simtjit did not have cannot be compared.
@@ -66,14 +67,15 @@ def changes(before: Sequence[LaunchProfile], after: Sequence[LaunchProfile], bud
     for name in {**new, **old}:
         pair = [kernels.get(name) or KernelProfile(name, []) for kernels in (old, new)]
         totals = [{**each.counters, ESTIMATE: float(each.estimated_us)} for each in pair]
-        has_estimates = name not in old or share_a_model(before, after)
+        is_new = name not in old and name not in names
+        has_estimates = is_new or share_a_model(before, after)
         for counter in [ESTIMATE] * has_estimates + [each for each in COUNTERS if each in known]:
             was, now, share = totals[0][counter], totals[1][counter], budgets.get(counter, budgets["*"])
             rounding = 1e-9 * was if counter == ESTIMATE else 0  # hosts may differ in the last bits
             if abs(now - was) > rounding:
-                is_over = name in old and share != math.inf and now - rounding > was * (1 + Fraction(str(float(share))))
+                is_over = not is_new and share != math.inf and now - rounding > was * (1 + Fraction(str(float(share))))
                 lines = _grown_lines(pair[0], pair[1], counter)
-                found.append(Change(name, counter, was, now, is_over, lines, name not in old))
+                found.append(Change(name, counter, was, now, is_over, lines, is_new))
     return found
 
 
@@ -108,6 +110,10 @@ def _verdict(before: Sequence[LaunchProfile], after: Sequence[LaunchProfile], fo
     was, now = (sum(launch.estimated_us for launch in run) for run in (before, after))
     times = f"Estimated time: {was:,.2f} us before, {now:,.2f} us after."
     estimates = [each for each in found if each.counter == ESTIMATE and each.before and each.after]
+    added = [each for each in found if each.counter == ESTIMATE and not each.before and not each.is_new]
+    for each in added:  # launches of a kernel whose others all have their partners
+        own = [sum(launch.estimated_us for launch in run if launch.name == each.kernel) for run in (before, after)]
+        estimates += [each._replace(before=own[0], after=own[1])] if own[0] else []
     if not share_a_model(before, after):
         times += " These are from different versions of the model, and so are not compared."
     elif estimates:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import itertools
 import math
@@ -13,6 +14,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from simtjit.support.errors import CompileError, Error, HazardError, KernelFault, LaunchError
@@ -91,10 +93,13 @@ def autotune(run: Callable[..., Any], /, *, rtol: float = 1e-5, atol: float = 1e
     if not all(isinstance(each, numbers.Real) and not each < 0 for each in (rtol, atol)):
         raise OptionError(f"`rtol` and `atol` are numbers that are not negative, not {shown((rtol, atol))}")
     combinations, variants = _combinations(choices), list[Variant]()
+    seen = collections.Counter[str]()
     first: tuple[str, dict[str, NDArray[Any]]] | None = None
     with _progress(len(combinations)) as show:
         for parameters in combinations:
             label = ", ".join(f"{name}={as_constant(each)}" for name, each in parameters.items())
+            seen[label] += 1
+            label += f" ({seen[label]})" if seen[label] > 1 else ""  # different values may print alike
             show(len(variants), label)
             with profile(label) as recorded:
                 variants.append(variant := Variant(parameters, recorded))
@@ -136,6 +141,8 @@ def _outputs(name: str, result: Any) -> Iterator[tuple[str, NDArray[Any]]]:
     if isinstance(result, (Mapping, tuple, list)):
         for key, each in result.items() if isinstance(result, Mapping) else enumerate(result):
             yield from _outputs(f"{name}[{key!r}]", each)
+    elif isinstance(result, np.ndarray) and result.dtype.names:
+        yield from _outputs(name, {field: result[field] for field in result.dtype.names})
     elif result is not None:
         yield name, as_array(name, result)
 
@@ -145,7 +152,10 @@ def _disagreements(
 ) -> Iterator[str]:
     for name in {**old, **new}:
         if name in old and name in new:
-            yield from differences(name, old[name], new[name], rtol, atol)
+            a, b = (
+                each[name] if old[name].dtype == new[name].dtype else each[name].astype(float) for each in (old, new)
+            )
+            yield from differences(name, a, b, rtol, atol)
         else:
             yield f"only one of them returns `{name}`"
 

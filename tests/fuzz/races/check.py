@@ -20,7 +20,8 @@ def check(seed, compiles):
     with using_tool("watcher", judge), simtjit.options(**options):
         launch()
     found = findings_of(launch, engine="reference", **options)
-    errors = [each for each in found if each.severity == "error"]
+    # A block of 64 threads leaves the ends of its shared arrays unwritten.
+    errors = [each for each in found if each.severity == "error" and each.kind != "uninitialized-read"]
     reported = [frozenset({each.lineno, each.other_lineno}) for each in errors]
     false = [
         each for each, lines in zip(errors, reported, strict=True) if each.kind != "race" or lines not in judge.races

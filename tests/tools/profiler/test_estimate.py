@@ -59,9 +59,14 @@ def test_following_advice_on_the_launch_gains(sizes, advice, followed):
     assert advice in before.advice[0] and after.estimated_us < 0.8 * before.estimated_us
 
 
+def test_many_small_blocks():
+    small, large = (run("y[i] = x[i]", *each, cores=8) for each in ((2048, 32), (64, 1024)))
+    assert "starting 2,048 blocks is costly" in small.advice[0] and large.estimated_us < small.estimated_us / 4
+
+
 def test_a_last_round_with_few_blocks():
     launch = run("for j in range(200):\n    y[i] = y[i] * 3 + j", 9, 1024, cores=8)
-    assert launch.advice == ["only 1 of 8 cores have a last block; launch a multiple of 8 blocks"]
+    assert launch.advice == ["only 1 of 8 cores have a last block; share the work among a multiple of 8"]
 
 
 @pytest.mark.parametrize("body", ["y[i] = x[i]", "simt.atomic_add(y[0], 1)"])

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import simtjit
 from simtjit import cli
@@ -52,6 +53,15 @@ def test_one_label_s_gain_does_not_hide_another_s_loss(tmp_path, capsys):
     old = saved(tmp_path / "old.json", ("a", k, 64), ("b", k, 512))
     new = saved(tmp_path / "new.json", ("a", k, 128), ("b", k, 64))
     assert cli.main(["compare", old, new]) == 1 and "`k [a]`, `global_store_sectors` grew" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("kept", [[], ["wide"]])
+def test_a_new_label_hides_nothing(tmp_path, capsys, kept):
+    k = kernel_of("x", COPY)
+    old = saved(tmp_path / "old.json", ("wide", k, (64, 256)))
+    new = saved(tmp_path / "new.json", ("narrow", k, (1, 32)), *((label, k, (64, 256)) for label in kept))
+    assert cli.main(["compare", old, new, "--budget=inf", "--budget=estimated_us=10%"]) == 1
+    assert "x slower, over budget" in capsys.readouterr().out.splitlines()[0]
 
 
 def pytest_in(folder, source, *flags):

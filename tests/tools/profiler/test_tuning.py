@@ -56,6 +56,14 @@ def test_what_cannot_be_tuned(choices, problem):
         simtjit.autotune(run, **choices)
 
 
+def test_results_agree_by_value_and_variants_that_print_alike_stay_apart():
+    def converted(convert):
+        return convert(run(1, 32)["out"][:8]), np.zeros(2, simtjit.asc.float2)
+
+    result = simtjit.autotune(converted, convert=[lambda x: x, lambda x: x.astype(np.float16)])
+    assert [each.label for each in result.profile.launches] == ["convert=<lambda>", "convert=<lambda> (2)"]
+
+
 def test_values_stay_text():
     result = simtjit.autotune(lambda name: run(1, 32), name=["<b>\n"])
     assert "<td>&lt;b&gt;\\n</td>" in result._repr_html_() and len(str(result).splitlines()) == 3
