@@ -42,6 +42,7 @@ def advice_on(work: Work, cores: int, warps: int, loops: bool) -> Iterator[str]:
         times = np.sum([each for name, each in model.times_of_cores(work, model.CHIP).items() if name != "launch"], 0)
         excess, rounds = times.max() / times.mean(), -(-work.blocks // busy)
         if rounds * busy / work.blocks >= 0.9 * excess:
-            yield f"only {work.blocks % busy} of {busy} cores have a last block; share the work among a multiple of {busy}"
+            last = f"only {work.blocks % busy} of {busy} cores have a last block"
+            yield f"{last}; share the work among a multiple of {busy}"
         else:
             yield f"the blocks are uneven: one core works {excess:.1f} times as long as the average"
