@@ -21,7 +21,7 @@ from simtjit.vector.code import POINTER, WORD, Pointer
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Ramp, Reg
 
-# The words of an event: a header, two vectors, and scalars. An observer may answer in the second vector.
+# The words of an event: a header, two vectors, and scalars.
 PROBE, BLOCK, WARP, MASK, STEP = range(5)
 FIRST_VECTOR, SECOND_VECTOR, SCALARS = 8, 8 + WARP_SIZE, 8 + 2 * WARP_SIZE
 EVENT_WORDS = SCALARS + 12
@@ -144,20 +144,20 @@ class Observe(Operator):
     """Tell a compiled observer of an event at `probe`.
 
     The operands, all INT64, are the address of its state, whose first word is its own address; `vectors` vectors; and
-    uniform values. The result is the observer's answer, or zeros if it returns 0.
+    uniform values.
     """
 
     class Attrs(NamedTuple):
         probe: int
         vectors: int
 
-    signature = Signature((INT64,), INT64, rest=INT64)
+    signature = Signature((INT64,), rest=INT64)
     effect, cost = Effect.ACTS, 200
 
     def is_uniform(self, node: Apply, uniform: Sequence[bool]) -> bool:
         return False
 
-    def lower(self, emit: Emitter, node: Apply, state: Reg, *operands: Reg) -> Reg | None:
+    def lower(self, emit: Emitter, node: Apply, state: Reg, *operands: Reg) -> None:
         code, count = emit.code, node.attrs.vectors
         event = code.buffer(-1, INT64, EVENT_WORDS)
         vectors, step = list(operands[:count]), LISTED
@@ -174,20 +174,13 @@ class Observe(Operator):
             (event + place).store(scalar.lane(emit.mask.lowest_bit()))
         first_word = Pointer(code, code.builder.inttoptr(state.lane(0).value, POINTER), INT64)
         observer = code.builder.load(first_word.value, typ=ir.PointerType(_OBSERVER))
-        answered = code.builder.call(observer, [state.lane(0).value, code.builder.ptrtoint(event.value, WORD)])
-        if node.result is None:
-            return None
-        zeros = code.constant(0, INT64).spread
-        return code.choose(
-            Reg(code, answered, INT64).ne(0), lambda: (event + SECOND_VECTOR).load(WARP_SIZE), zeros, likely=False
-        )
+        code.builder.call(observer, [state.lane(0).value, code.builder.ptrtoint(event.value, WORD)])
 
-    def reference(self, warp: Warp, node: Apply, state: Lanes, *operands: Lanes) -> Lanes:
+    def reference(self, warp: Warp, node: Apply, state: Lanes, *operands: Lanes) -> None:
         count, event = node.attrs.vectors, np.zeros(EVENT_WORDS, np.int64)
         mask = np.packbits(warp.active, bitorder="little").view("<u4")[0]
         event[: STEP + 1] = node.attrs.probe, warp.geometry("block"), warp.geometry("warp"), mask, LISTED
         event[FIRST_VECTOR : FIRST_VECTOR + count * WARP_SIZE] = np.ravel(operands[:count])
         event[SCALARS : SCALARS + len(operands) - count] = [each[warp.active.argmax()] for each in operands[count:]]
         observer = _FROM_PYTHON(ctypes.c_int64.from_address(int(state[0])).value)
-        has_answered = observer(int(state[0]), event.ctypes.data) != 0
-        return event[SECOND_VECTOR:SCALARS] * has_answered
+        observer(int(state[0]), event.ctypes.data)

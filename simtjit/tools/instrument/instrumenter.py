@@ -31,12 +31,7 @@ class Instrumenter(Rewriter, Generic[Probe]):
         self.probes.append(probe)
         return len(self.probes) - 1
 
-    def observe(
-        self, probe: Probe, vectors: Sequence[Value] = (), scalars: Sequence[Value] = (), answers: bool = False
-    ) -> Value | None:
+    def observe(self, probe: Probe, vectors: Sequence[Value] = (), scalars: Sequence[Value] = ()) -> None:
         builder = self.builder
         operands = self.state, *(builder.convert(each, INT64) for each in (*vectors, *scalars))
-        if answers:
-            return builder.apply("observe", INT64, *operands, probe=self.new_probe(probe), vectors=len(vectors))
         builder.effect("observe", *operands, probe=self.new_probe(probe), vectors=len(vectors))
-        return None

@@ -31,9 +31,9 @@ def advice_on(work: Work, cores: int, warps: int, loops: bool) -> Iterator[str]:
             yield f"{cores - work.blocks} of {cores} cores are idle; {how}"
     if _estimate(work._replace(blocks=busy)) < goal:
         yield f"starting {work.blocks:,} blocks is costly; launch fewer that each do more"
-    if 0 < warps <= MAX_WARPS // 4 and (loops or work.blocks >= 2 * cores):
+    merges = work.blocks >= 2 * cores
+    if 0 < warps <= MAX_WARPS // 4 and (loops or merges):
         wider = np.concatenate([np.repeat(work.counts[:, :-1], 2, axis=1) / 2, work.counts[:, -1:]], axis=1)
-        merges = work.blocks >= 2 * cores
         if _estimate(work._replace(counts=wider)) < goal:
             few = f"{warps} warp{'s' * (warps > 1)}"
             how = "launch fewer blocks of more threads" if merges else "share the loops' trips among more threads"

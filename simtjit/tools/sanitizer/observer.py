@@ -127,15 +127,15 @@ def _pass_barrier(state: Words, slot: Words, warp: int, is_grid_wide: bool) -> N
     slot[at.PASSED + warp] = slot[at.BARRIER_COUNT]
 
 
-def observe(state: Words, event: Words) -> int:
+def observe(state: Words, event: Words) -> None:
     probe = row(state[at.PROBES], event[PROBE], at.PROBE_WORDS)
     kind = probe[at.EVENT]
     state[at.IS_FULL] |= state[at.NOW] + 1 >= state[at.MAX_SEGMENTS]
     if state[at.IS_FULL] or (kind <= Event.ATOMIC and not probe[at.IS_FOLLOWED]):
-        return 0
+        return
     if kind == Event.BLOCK_START:
         _start_block(state, probe, event[BLOCK])
-        return 0
+        return
     slot = _slot_of(state, event[BLOCK])
     warp = at.SCALAR_UNIT if probe[at.IS_SCALAR] else event[WARP]
     is_operation = probe[at.IS_SCALAR] and (kind == Event.COPY or probe[at.PIPE_MARKS] != 0)
@@ -171,4 +171,3 @@ def observe(state: Words, event: Words) -> int:
         pipes.synchronise(state, probe, slot, event[PROBE], event[SCALARS])
     if is_operation or kind == Event.THREADS_END:
         pipes.end_operation(state, slot, probe[at.PIPE])
-    return 0
