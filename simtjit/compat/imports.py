@@ -67,6 +67,8 @@ def _modules() -> dict[str, ModuleType]:
         "pypto_pro": dtypes,
         "pypto_pro.language.parser": {},
         "pypto_pro.language.parser.diagnostics": _public(vendor_errors),
+        "pypto_pro.language.parser.diagnostics._exceptions": _public(vendor_errors),
+        "pypto_pro.ir": {"__getattr__": _stand_ins("pypto_pro.ir")},
         "pypto_pro.language.distribute": {"__getattr__": _stand_ins("pl.distribute")},
         "pypto_pro.runtime": {},
         "pypto_pro.runtime.tilingkey": {"TilingKeyField": language.TilingKeyField},

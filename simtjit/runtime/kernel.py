@@ -90,7 +90,10 @@ class Kernel(Decorated):
         key = sizes if type(sizes) is int else key_of(sizes)
         found = self._launchers.get(key)
         if found is None:
-            launch = functools.partial(self._launch, sizes if isinstance(sizes, tuple) else (sizes,))
+            sizes = sizes if isinstance(sizes, tuple) else (sizes,)
+            if any(isinstance(each, dict) for each in sizes):  # the vendor refuses a bad key before any call
+                self._without_own_frames(self._variants.split, self.name, sizes)
+            launch = functools.partial(self._launch, sizes)
             report = functools.partial(self._report, engine="compiled")
             found = launcher(*(functools.partial(self._without_own_frames, each) for each in (launch, report)))
             if len(self._launchers) >= MAX_LAUNCHERS:

@@ -23,6 +23,10 @@ class TilingKeyField:
             raise InvalidVal(f"a tiling key of {bits} bits needs from 1 to 2**{bits} distinct values")
 
 
+class VariantNotChosen(NotSupported, ValueError):
+    """Versions of PyPTO Pro raise one or the other."""
+
+
 class Choice(NamedTuple):
     """What one launch chose: names for the kernel to see, and dtypes for its parameters."""
 
@@ -63,7 +67,7 @@ class Variants:
         if len(sizes) != 2 + len(wanted) or not all(isinstance(each, dict) for each in sizes[2:]):
             advice = f"write `{name}[stream, blocks, {', '.join(wanted)}](...)`"
             raise Refusal(
-                InvalidArgument if sizes else NotSupported, f"`{name}` needs its variant chosen by dicts", advice
+                InvalidArgument if sizes else VariantNotChosen, f"`{name}` needs its variant chosen by dicts", advice
             )
         constants = {} if self.key is None else self._key_values(sizes[2])
         dtypes = self._dtypes(sizes[-1]) if self.datatype else {}

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from simtjit.support.dtypes import BOOL, FP32, INT64, DType
+from simtjit.support.dtypes import BOOL, FP32, INT64, INTEGERS, DType
 from simtjit.support.errors import CompileError, Position, Refusal
 from simtjit.support.vendor_errors import InvalidArgument, InvalidType, NotSupported
 
@@ -60,6 +60,7 @@ class Dialect:
 
     # Numbers.
     converts_implicitly: bool  # an operation's operands, and values where paths join. Otherwise dtypes must agree
+    widens_at_joins: bool  # where paths join, to a dtype that holds both values, if there is one
     computes_in_int: bool  # 8- and 16-bit arithmetic, and small literals, behave as C++'s `int` does
     short_circuits: bool  # `and` and `or` skip operands. Otherwise they evaluate all, and give a bool
     extends_operations: bool  # they take more dtypes and spellings than the vendor's, and there are more of them
@@ -78,6 +79,20 @@ class Dialect:
     def common(self, first: DType, second: DType) -> DType:
         """Return the dtype of a value that may be either."""
         return first if first is second else self.promote(first, second)
+
+    def joined(self, first: DType, second: DType) -> DType | None:
+        """Return the dtype of a name to which paths bring these; None if they must not meet."""
+        if first is second or (self.converts_implicitly and "opaque" not in (first.kind, second.kind)):
+            return self.common(first, second)
+        if not self.widens_at_joins:
+            return None
+        if first.floating and second.floating:
+            return FP32
+        if not (first.integer and second.integer):
+            return None
+        low, high = min(first.lowest, second.lowest), max(first.highest, second.highest)
+        holding = (each for each in INTEGERS if each.lowest <= low and high <= each.highest)
+        return min(holding, key=lambda each: each.bits, default=None)
 
     def admit(self, construct: Construct, culprit: str = "") -> None:
         if construct in self.refused:
@@ -107,6 +122,7 @@ STRICT = Dialect(
     namespace="pl.simt",
     raises_vendor_errors=True,
     converts_implicitly=False,
+    widens_at_joins=False,
     computes_in_int=True,
     short_circuits=False,
     extends_operations=False,
@@ -115,6 +131,7 @@ STRICT = Dialect(
     has_python_scopes=False,
     has_numpy_dtypes=False,
 )
+OUTER = replace(STRICT, widens_at_joins=True)  # strict code outside SIMT functions
 RELAXED = Dialect(
     name="relaxed",
     promote=_promote_as_pypto,
@@ -123,6 +140,7 @@ RELAXED = Dialect(
     namespace="simt",
     raises_vendor_errors=False,
     converts_implicitly=True,
+    widens_at_joins=False,
     computes_in_int=False,
     short_circuits=True,
     extends_operations=True,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -58,12 +59,18 @@ class StructView(View):
         member = self.field_view(context, name)
         return member if self._find(name)[0].length else indexing.read(context, member, [0])
 
-    def member_to_assign(self, context: TypingContext, name: str) -> ArrayView:
+    def member_to_assign(self, context: TypingContext, name: str) -> Callable[[Any], None]:
         if self.memory.space is Space.GLOBAL:
             raise Refusal(InvalidOperation, "a tiling struct is read-only")
-        if self._find(name)[0].length:
-            raise Refusal(InvalidOperation, f"`{name}` is an array: assign its items")
-        return self.field_view(context, name)
+        view, length = self.field_view(context, name), self._find(name)[0].length
+
+        def assign(item: Any) -> None:
+            if length and not (isinstance(item, tuple) and len(item) == length):
+                raise Refusal(InvalidOperation, f"`{name}` is an array: assign its items, or a list of all {length}")
+            for index, each in enumerate(item if length else (item,)):
+                indexing.store(context, view, indexing.locate(context, view, [index]), each)
+
+        return assign
 
     def subscript(self, context: TypingContext, indices: tuple[Any, ...]) -> Any:
         if not self.shape:

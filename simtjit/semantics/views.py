@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, TypeGuard
 
@@ -80,7 +80,7 @@ class View:
     def attribute(self, context: TypingContext, name: str) -> Any:
         raise Refusal(InvalidShape, f"{self.describe()} has no attribute `{name}` here")
 
-    def member_to_assign(self, context: TypingContext, name: str) -> ArrayView:
+    def member_to_assign(self, context: TypingContext, name: str) -> Callable[[Any], None]:
         raise Refusal(InvalidType, f"cannot assign to `{name}` of {self.describe()}")
 
     def subscript(self, context: TypingContext, indices: tuple[Any, ...]) -> Any:

@@ -105,6 +105,13 @@ OPTIONS = {
     ),
     "schedule_seed": Option("an integer, or None", lambda: None, _is_seed, int, lambda seed: seed and int(seed)),
     "cores": Option("a positive integer", lambda: 56, _is_count, int, int),
+    "plain_call_blocks": Option(
+        "a positive integer, or None",
+        lambda: None,
+        lambda value: value is None or _is_count(value),
+        int,
+        lambda count: count and int(count),
+    ),
     "cache_dir": Option("a path, or None", lambda: None, _is_folder, str, _absolute),
     "cache_size": Option("a number of MiB that is not negative", lambda: 512, _is_size, float, float),
     "clang": Option(

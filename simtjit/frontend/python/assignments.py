@@ -169,8 +169,8 @@ class Assignments(Calls):
             if isinstance(owner, Element):
                 return self._member_of_an_element(owner, target)
             if isinstance(owner, View) and not is_plain_array(owner):
-                member = owner.member_to_assign(context, target.attr)
-                return self._element_at(member, indexing.locate(context, member, [0]))
+                assign = owner.member_to_assign(context, target.attr)
+                return Place(functools.partial(owner.attribute, context, target.attr), assign)
             if is_relaxed and is_record_class(class_of(owner)):
                 read = functools.partial(self.attribute, owner, target)
                 return Place(read, lambda item: self.set_field(self.current(owner), target.attr, item))

@@ -8,8 +8,11 @@ from simtjit.frontend.python.bindings import Binding, Bindings, Cell, Slot, Unus
 from simtjit.frontend.python.captures import MISSING
 from simtjit.frontend.python.merge import flatten, if_maybe_unset, instantiate, loosen, unify
 from simtjit.frontend.python.objects import Agreement
-from simtjit.ir.nodes import Value
+from simtjit.ir.nodes import Constant, Value
 from simtjit.semantics.context import TypingContext
+from simtjit.semantics.dialects import STRICT
+from simtjit.semantics.values import Handle
+from simtjit.semantics.views import ArrayView
 from simtjit.support.dtypes import INT64
 from simtjit.support.errors import Refusal
 from simtjit.support.vendor_errors import InvalidVal
@@ -57,6 +60,15 @@ class Carriage:
             changed |= self._widen(name)
         return changed
 
+    def lasting_tiles(self, carried: Bindings) -> Bindings:
+        """Return the names that only the loop sets, and that hold the same Tiles in every trip."""
+
+        def is_outside(value: Value | None) -> bool:
+            return value is None or isinstance(value, Constant) or value.serial < self._opened
+
+        new = ((name, each) for name, each in carried.items() if name not in self._entry and _has_tiles(each.item))
+        return {name: each for name, each in new if is_same(loosen(each.item, is_outside), each.item)}
+
     def _widen(self, name: str) -> bool:
         dialect, first, last = self._context.dialect, self._first.get(name), self._next.get(name)
         if last is None:
@@ -71,10 +83,17 @@ class Carriage:
             return True
         before = self._layouts[name].item
         after = unify(before, last.item, dialect)
-        if not dialect.converts_implicitly and isinstance(before, Slot) and isinstance(after, Unusable):
-            raise Refusal(InvalidVal, f"`{name}` must keep its dtype in this loop, but {after.reason}", after.advice)
+        if not dialect.converts_implicitly and isinstance(before, Slot) and after != before:
+            clash = after if isinstance(after, Unusable) else unify(before, last.item, STRICT)
+            raise Refusal(InvalidVal, f"`{name}` must keep its dtype in this loop, but {clash.reason}", clash.advice)
         self._layouts[name] = Binding(after, self._layouts[name].order)
         return not is_same(before, after)
+
+
+def _has_tiles(item: Any) -> bool:
+    if isinstance(item, tuple):
+        return any(map(_has_tiles, item))
+    return item.is_window if isinstance(item, ArrayView) else isinstance(item, Handle)
 
 
 def _all_slots(item: Any) -> Any:

@@ -16,7 +16,7 @@ from simtjit.frontend.source import Decorated, Role, Source, source_of
 from simtjit.ir.nodes import Memory, Space, Value
 from simtjit.ops.threads import MAX_THREADS
 from simtjit.semantics.argument_types import ArgumentType, ScalarType
-from simtjit.semantics.dialects import RELAXED, STRICT
+from simtjit.semantics.dialects import OUTER, RELAXED, STRICT
 from simtjit.semantics.values import Scalar, describe, dtype_of, is_scalar
 from simtjit.semantics.views import ArrayView, View
 from simtjit.support.callers import first_line
@@ -36,7 +36,7 @@ class SourceFunction(Source):
             raise TypeError(f"the decorator needs a function, not {function!r}; give its options by keyword")
         self.function, self.name, self.role = function, function.__name__, role
         self.auto_mutex, self._lacks = auto_mutex, lacks
-        self.dialect = RELAXED if role is Role.RELAXED else STRICT
+        self.dialect = {Role.RELAXED: RELAXED, Role.OUTER: OUTER}.get(role, STRICT)
         self.signature = inspect.signature(function, follow_wrapped=False)
         self.surroundings = _constants_around(function)
         # The vendor's `jit` reads the enclosing function's variables at once, so kernels built in a loop differ.

@@ -224,6 +224,7 @@ class Loops(Patterns):
             frame.bindings = {name: binding for name, binding in frame.bindings.items() if name in entry}
             if counter is not None and frame.bindings:
                 carriage.widen(frame.bindings)
+            frame.bindings |= carriage.lasting_tiles(attempt.carried or {})
 
     def _attempt(self, node: ast.For | ast.While, counter: Counter | None, carriage: Carriage) -> Attempt:
         frame, builder = self.frame, self.builder

@@ -93,8 +93,8 @@ def unify(first: Any, second: Any, dialect: Dialect) -> Any:
         return if_maybe_unset(loosen(second if first is BLANK else first, lambda _: False))
     if all(isinstance(each, Slot) or is_scalar(each) for each in (first, second)):
         a, b = (each.dtype if isinstance(each, Slot) else dtype_of(each) for each in (first, second))
-        if a is b or (dialect.converts_implicitly and "opaque" not in (a.kind, b.kind)):
-            return Slot(dialect.common(a, b))
+        if (joined := dialect.joined(a, b)) is not None:
+            return Slot(joined)
         return Unusable(f"is {a} on one path and {b} on another", "convert one with `simt.cast`; a literal is 64-bit")
     if are_alike(first, second):
         parts = [unify(a, b, dialect) for a, b in zip(first, second, strict=True)]

@@ -6,14 +6,14 @@ import functools
 import math
 from typing import Any
 
-from simtjit.frontend.python.vocabulary import outer_abs
-from simtjit.library.pypto.library import form
+from simtjit.frontend.python.vocabulary import Macro, outer_abs
+from simtjit.library.pypto.library import NAMES, form
 from simtjit.ops import OPS
 from simtjit.semantics import operators
 from simtjit.semantics.context import TypingContext
-from simtjit.semantics.values import Scalar, describe, dtype_of, is_literal
+from simtjit.semantics.values import Scalar, describe, dtype_of, is_constant, is_literal
 from simtjit.support.errors import Refusal
-from simtjit.support.vendor_errors import InvalidType
+from simtjit.support.vendor_errors import InvalidType, InvalidVal
 
 
 def _extreme(op: str, context: TypingContext, a: Any, b: Any) -> Any:
@@ -43,6 +43,16 @@ def _const(context: TypingContext, value: Any, dtype: Any) -> Scalar:
     if not is_literal(value):
         raise Refusal(InvalidType, f"`pl.const` takes a constant, not {describe(value)}", "use `pl.astype`")
     return Scalar.of(context.stored(value, context.dtype(dtype)))
+
+
+def _constexpr(context: TypingContext, condition: Any) -> Any:
+    """Return a condition, which must be a constant."""
+    if not is_constant(condition):
+        raise Refusal(InvalidVal, f"`pl.constexpr` takes a constant, not {describe(condition)}", "use a plain `if`")
+    return condition
+
+
+NAMES["constexpr"] = Macro("constexpr", _constexpr, outer_only=False, doc=_constexpr.__doc__)
 
 
 @form("astype")

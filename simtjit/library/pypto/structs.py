@@ -34,9 +34,7 @@ def _create(context: TypingContext, count: int | None, name: Any, members: dict[
     with builder.count(first, first + struct.words * (count or 1), struct.words) as start:
         one = StructView(context.core.state, offset=start, struct=struct)
         for field, item in members.items():
-            for index, each in enumerate(item if isinstance(item, tuple) else (item,)):
-                view = one.field_view(context, field)
-                indexing.store(context, view, indexing.locate(context, view, [index]), each)
+            one.member_to_assign(context, field)(item)
     offset: Value = indexing.size_value(first)
     return replace(
         one, offset=offset, shape=() if count is None else (count,), strides=() if count is None else (struct.words,)
