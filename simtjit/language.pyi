@@ -4,7 +4,8 @@ import enum
 from typing import Any, TypeAlias
 
 from simtjit import strict_simt as simt
-from simtjit.library.pypto.tiles import TileType as TileType
+from simtjit.library.pypto.tile_types import TensorLayout as TensorLayout
+from simtjit.library.pypto.tile_types import TileType as TileType
 from simtjit.runtime.decorators import jit as jit
 from simtjit.runtime.decorators import jit as kernel
 from simtjit.runtime.decorators import vector_function as vector_function
@@ -82,11 +83,17 @@ class _System:
     def nop() -> Any:
         """Do nothing in simtjit."""
     @staticmethod
+    def set_cross_core(*, pipe: Any, event_id: Any, sync_mode: Any = ...) -> None:
+        """Signal an event to other cores, once `pipe` has done its earlier work."""
+    @staticmethod
+    def set_mm_layout_transform(*, enabled: Any) -> None:
+        """Change the order in which a card produces results. Here it does nothing."""
+    @staticmethod
     def set_next_task_start() -> Any:
         """Do nothing in simtjit."""
     @staticmethod
-    def sync_all(*workspaces: Any, core_type: Any = ..., mode: Any = ...) -> None:
-        """Wait until every core has arrived. `core_type` must be `pl.SyncCoreType.AIV_ONLY`."""
+    def sync_all(*given: Any, workspaces: Any = ..., core_type: Any = ..., mode: Any = ...) -> None:
+        """Wait until every core of `core_type`, in all blocks, has arrived. The workspaces stay untouched."""
     @staticmethod
     def sync_dst(*, set_pipe: Any, wait_pipe: Any, event_id: Any) -> None:
         """Hold `wait_pipe` until `sync_src` has raised the flag."""
@@ -94,14 +101,31 @@ class _System:
     def sync_src(*, set_pipe: Any, wait_pipe: Any, event_id: Any) -> None:
         """Raise a flag once `set_pipe` has done its earlier work."""
     @staticmethod
+    def wait_cross_core(*, pipe: Any, event_id: Any, sync_mode: Any = ...) -> None:
+        """Hold `pipe` until other cores have signalled the event."""
+    @staticmethod
     def wait_pre_task_end() -> Any:
         """Do nothing in simtjit."""
+class AccPhase(enum.Enum):
+    Unspecified = 0
+    Partial = 1
+    Final = 2
+class AccToVecMode(enum.Enum):
+    SingleModeVec0 = 0
+    SingleModeVec1 = 1
+    DualModeSplitM = 2
+    DualModeSplitN = 3
 class AtomicType(enum.Enum):
     AtomicNone = 0
     AtomicAdd = 1
 class CacheLine(enum.Enum):
     SINGLE_CACHE_LINE = 0
     ENTIRE_DATA_CACHE = 1
+class CrossCoreSyncMode(enum.Enum):
+    INTER_BLOCK = 0
+    INTER_SUBBLOCK = 1
+    INTRA_BLOCK = 2
+    UNICAST_BLOCK = 3
 DN: Any
 DT_BF16: TypeAlias = Any
 DT_BOOL: TypeAlias = Any
@@ -170,7 +194,17 @@ else:
     class Ptr(Any):
         """The annotation `pl.Ptr[dtype]`."""
         def __class_getitem__(cls, arguments: Any) -> Any: ...
+class QuantMode(enum.Enum):
+    SYM = 0
+    ASYM = 1
+class ReluPreMode(enum.Enum):
+    NoRelu = 0
+    NormalRelu = 1
 STATIC: Any
+class STPhase(enum.Enum):
+    Unspecified = 0
+    Partial = 1
+    Final = 2
 class SyncAllMode(enum.Enum):
     HARD = 0
     SOFT = 1
@@ -197,30 +231,70 @@ class TilePad(enum.Enum):
     min = 3
 ZN: Any
 ZZ: Any
+def abs(out: Any, a: Any) -> None:
+    """For each element: `out = abs(a)`."""
 def add(out: Any, a: Any, b: Any) -> None:
-    """Add element by element, into `out`. `a` is a Tile, and `b` a Tile or a scalar."""
+    """For each element: `out = a + b`. `b` is a Tile or a scalar."""
+def add_relu(out: Any, a: Any, b: Any) -> None:
+    """For each element: `a = a + b`, and then `out = relu(a)`."""
+def add_relu_cast(out: Any, a: Any, b: Any, *, target_type: Any, mode: Any = ...) -> None:
+    """For each element: `a = relu(a + b)`, and then cast `a` into `out`."""
+def addc(out: Any, a: Any, b: Any, c: Any) -> None:
+    """For each element: `out = a + b + c`."""
 def addptr(ptr: Any, offset: Any) -> Any:
     """Return the pointer that is `offset` elements past `ptr`."""
 def adds(out: Any, a: Any, b: Any) -> None:
-    """Add element by element, into `out`. `a` is a Tile, and `b` a Tile or a scalar."""
+    """For each element: `out = a + b`. `b` is a Tile or a scalar."""
+def and_(out: Any, a: Any, b: Any) -> None:
+    """For each element: `out = a & b`. `b` is a Tile or a scalar."""
+def argmax(out: Any, a: Any, tmp: Any, *, dim: Any = ...) -> None:
+    """Put in `out` the position of each row's first maximum; with `dim=1`, of each column's."""
+def argmin(out: Any, a: Any, tmp: Any, *, dim: Any = ...) -> None:
+    """Put in `out` the position of each row's first minimum; with `dim=1`, of each column's."""
 def astype(x: Any, dtype: Any) -> Any:
     """Convert a scalar to this dtype."""
+def axpy(out: Any, a: Any, s: Any) -> None:
+    """For each element: `out = out + a * s`, for a scalar `s`. A float32 `out` may have a float16 `a`."""
 def cast(out: Any, a: Any, *, mode: Any = ...) -> None:
     """Convert the Tile `a` to the dtype of `out`, rounding by `mode`."""
 def ceil(x: Any) -> Any:
     """Round a scalar up to a whole number. A float stays a float."""
 def ceildiv(a: Any, b: Any) -> Any:
     """Divide two integers, rounding up."""
+def col_expand_add(out: Any, a: Any, v: Any) -> None:
+    """The older name of `pl.expand_add` with `dim=1`."""
+def col_expand_div(out: Any, a: Any, v: Any) -> None:
+    """The older name of `pl.expand_div` with `dim=1`."""
+def col_expand_max(out: Any, a: Any, v: Any) -> None:
+    """The older name of `pl.expand_max` with `dim=1`."""
+def col_expand_min(out: Any, a: Any, v: Any) -> None:
+    """The older name of `pl.expand_min` with `dim=1`."""
+def col_expand_mul(out: Any, a: Any, v: Any) -> None:
+    """The older name of `pl.expand_mul` with `dim=1`."""
+def col_expand_sub(out: Any, a: Any, v: Any) -> None:
+    """The older name of `pl.expand_sub` with `dim=1`."""
+def col_max(out: Any, a: Any, tmp: Any) -> None:
+    """The older name of `pl.maximum` with `dim=1`."""
+def col_min(out: Any, a: Any, tmp: Any) -> None:
+    """The older name of `pl.minimum` with `dim=1`."""
+def col_sum(out: Any, a: Any, tmp: Any) -> None:
+    """The older name of `pl.sum` with `dim=1`."""
 def const(value: Any, dtype: Any) -> Any:
     """Return a constant as a scalar of this dtype."""
+def constexpr(condition: Any) -> Any:
+    """Return a condition, which must be a constant."""
+def dequant(out: Any, a: Any, s: Any, offset: Any) -> None:
+    """For each element: `out = (a - offset) * s`, where `offset` and `s` have one value for each row."""
 def div(out: Any, a: Any, b: Any) -> None:
-    """Divide element by element, into `out`. `a` is a Tile, and `b` a Tile or a scalar."""
+    """For each element: `out = a / b`. `b` is a Tile or a scalar."""
 def divs(out: Any, a: Any, b: Any) -> None:
-    """Divide element by element, into `out`. `a` is a Tile, and `b` a Tile or a scalar."""
+    """For each element: `out = a / b`. `b` is a Tile or a scalar."""
 def dump_data(data: Any, offsets: Any = ..., shapes: Any = ..., *, workspace: Any = ..., loc: Any = ..., flag: Any = ...) -> None:
     """Print a Tensor or a Tile, or the part of size `shapes` that starts at `offsets`."""
+def eq(mask: Any, a: Any, b: Any) -> None:
+    """Set a bit of `mask` for each element where `a == b`. `b` is a Tile or a scalar."""
 def exp(out: Any, a: Any) -> None:
-    """Put the exponential of each element of `a` in `out`."""
+    """For each element: `out = exp(a)`."""
 def expand_add(out: Any, a: Any, v: Any, *, dim: Any = ...) -> None:
     """As `pl.add`, where `v` has one value for each row of `a`; with `dim=1`, for each column."""
 def expand_div(out: Any, a: Any, v: Any, *, dim: Any = ...) -> None:
@@ -234,84 +308,196 @@ def expand_mul(out: Any, a: Any, v: Any, *, dim: Any = ...) -> None:
 def expand_sub(out: Any, a: Any, v: Any, *, dim: Any = ...) -> None:
     """As `pl.sub`, where `v` has one value for each row of `a`; with `dim=1`, for each column."""
 def expands(out: Any, s: Any) -> None:
-    """Fill the valid region of `out` with the scalar `s`."""
+    """For each element: `out = s`."""
+def fill_index(out: Any, start: Any) -> None:
+    """Number the first row of `out`, from `start` on."""
 def fillpad(out: Any, a: Any, *, mode: Any = ...) -> None:
     """Copy the valid region of `a` to `out`, and fill the rest of `out` with its `pad` value."""
 def floor(x: Any) -> Any:
     """Round a scalar down to a whole number. A float stays a float."""
+def fused_mul_add(out: Any, a: Any, b: Any) -> None:
+    """For each element: `a = a * out`, and then `out = a + b`."""
+def fused_mul_add_relu(out: Any, a: Any, b: Any) -> None:
+    """For each element: `a = a * out + b`, and then `out = relu(a)`."""
+def gather(out: Any, a: Any, index: Any, *more: Any, **options: Any) -> None:
+    """Take from `a` the elements at the flat positions in `index`. As `gather(out, a, k, count, tmp, cmp_mode=, offset=)`, list where each row of `a` equals its element of `k`; with `cmp_mode=4`, where it is greater. `count` gets each list's bytes."""
+def gatherb(out: Any, a: Any, starts: Any) -> None:
+    """Fill each 32 bytes of a row of `out` from the byte of `a` that `starts` names."""
+def gathermask(out: Any, a: Any, *, pattern_mode: Any) -> None:
+    """Keep some columns, with no gaps between rows. 1 and 2: the even or odd. 3 to 6: each fourth. 7: all."""
+def ge(mask: Any, a: Any, b: Any) -> None:
+    """Set a bit of `mask` for each element where `a >= b`. `b` is a Tile or a scalar."""
 def get_block_idx() -> Any:
-    """Return this core's number."""
+    """Return this core's number among the launch's cores of its kind."""
 def get_block_num() -> Any:
-    """Count the launch's cores."""
+    """Count the launch's blocks."""
 def get_subblock_idx() -> Any:
-    """Return 0: a block has one vector core."""
+    """Return this core's number among its block's cores of its kind."""
 def get_subblock_num() -> Any:
-    """Return 1: a block has one vector core."""
+    """Count the block's cores of this kind: 2 on a vector core of a kernel with a Cube section, and else 1."""
 def getval(container: Any, offset: Any) -> Any:
     """Return the element of a Tensor or a Tile at a flat offset."""
+def gt(mask: Any, a: Any, b: Any) -> None:
+    """Set a bit of `mask` for each element where `a > b`. `b` is a Tile or a scalar."""
+def histogram(out: Any, a: Any, key: Any, *, is_msb: Any) -> None:
+    """Put in each row of `out` the running totals of a byte: the top one, or the lowest where the others are `key`."""
 def init_output(tensor: Any, *, offset: Any = ..., size: Any, value: Any = ...) -> None:
     """Set `size` elements of a Tensor to `value`, from the flat `offset` on."""
+def insert(dst: Any, src: Any, offset: Any) -> None:
+    """Copy the valid region of a Tile of the Unified Buffer into a `Mat` Tile. NZ into ZN transposes."""
+def le(mask: Any, a: Any, b: Any) -> None:
+    """Set a bit of `mask` for each element where `a <= b`. `b` is a Tile or a scalar."""
 def load(tile: Any, tensor: Any, offsets: Any, *, order: Any = ...) -> None:
     """Fill a Tile's valid region from a Tensor at `offsets`, which count elements."""
 def load_tile(tile: Any, tensor: Any, offsets: Any, *, order: Any = ...) -> None:
     """Fill a Tile's valid region from a Tensor at `offsets`, which count whole Tiles."""
+def log(out: Any, a: Any) -> None:
+    """For each element: `out = log(a)`."""
+def lt(mask: Any, a: Any, b: Any) -> None:
+    """Set a bit of `mask` for each element where `a < b`. `b` is a Tile or a scalar."""
 def make_ptr(x: Any, dtype: Any = ...) -> Any:
     """Return a pointer to the start of a Tensor or pointer, with a new `dtype` if one is given."""
 def make_tensor(x: Any, shape: Any, stride: Any = ..., dtype: Any = ...) -> Any:
     """View the memory of a pointer or Tensor as a Tensor of this shape."""
 def make_tile(tile_type: Any, *, addr: Any, size: Any = ...) -> Any:
-    """Return a Tile at byte `addr` of the Unified Buffer."""
+    """Return a Tile at byte `addr` of its memory."""
 def make_tile_group(*, type: Any, addrs: Any, mutex_ids: Any = ..., depth: Any = ..., fwd_ids: Any = ..., bwd_ids: Any = ...) -> Any:
     """Return a ring of Tiles. Take one with `.next()`, `.current()`, `.previous()` or an index."""
 def make_tuple(**members: Any) -> Any:
     """Return a named tuple of the keywords."""
+def matmul(acc: Any, left: Any, right: Any, bias: Any = ..., /, *, phase: Any = ...) -> None:
+    """Put the product of `left` and `right` in `acc`, plus a `bias` for each column."""
+def matmul_acc(out: Any, acc: Any, left: Any, right: Any, *, phase: Any = ...) -> None:
+    """Add the product of `left` and `right` to `out`. `acc` must be the same Tile."""
 def max(a: Any, b: Any) -> Any:
     """Return the larger of two integers, or of two floats."""
 def maximum(out: Any, a: Any, b: Any, *, dim: Any = ...) -> None:
-    """Put the maximum of `a` and `b` in `out`. With `dim`, reduce `a` as `pl.sum` does; `b` is then scratch."""
+    """Put the maximum of `a` and `b` in `out`. With `dim`, reduce `a` as `pl.sum` does; `b` is scratch."""
 def min(a: Any, b: Any) -> Any:
     """Return the smaller of two integers, or of two floats."""
 def minimum(out: Any, a: Any, b: Any, *, dim: Any = ...) -> None:
-    """Put the minimum of `a` and `b` in `out`. With `dim`, reduce `a` as `pl.sum` does; `b` is then scratch."""
-def move(dst: Any, src: Any, offset: Any = ...) -> None:
-    """Copy one Tile to another. The smaller one's valid shape is the window, and `offset` places it in the larger."""
+    """Put the minimum of `a` and `b` in `out`. With `dim`, reduce `a` as `pl.sum` does; `b` is scratch."""
+def move(dst: Any, src: Any, offset: Any = ..., *, acc_to_vec_mode: Any = ..., relu_pre_mode: Any = ..., scale: Any = ...) -> None:
+    """Copy one Tile to another. `offset` places the smaller in the larger. The keywords are for an `Acc` Tile."""
+def mrgsort(out: Any, a: Any, *, block_len: Any) -> None:
+    """Merge each four runs of records in `a` into one. A run has `block_len` elements."""
+def mrgsort2(out: Any, a: Any, tmp: Any, b: Any, *more: Any, exhausted: Any = ...) -> None:
+    """Merge two to four rows of records, keeping what fits `out`. With `exhausted`, stop when an input runs out."""
 def mul(out: Any, a: Any, b: Any) -> None:
-    """Multiply element by element, into `out`. `a` is a Tile, and `b` a Tile or a scalar."""
+    """For each element: `out = a * b`. `b` is a Tile or a scalar."""
+def mul_add_dst(out: Any, a: Any, b: Any) -> None:
+    """For each element: `a = a * b`, and then `out = a + out`."""
+def mul_cast(out: Any, a: Any, b: Any, *, target_type: Any, mode: Any = ...) -> None:
+    """For each element: `a = a * b`, and then cast `a` into `out`."""
 def muls(out: Any, a: Any, b: Any) -> None:
-    """Multiply element by element, into `out`. `a` is a Tile, and `b` a Tile or a scalar."""
+    """For each element: `out = a * b`. `b` is a Tile or a scalar."""
 mutex: _System
+def ne(mask: Any, a: Any, b: Any) -> None:
+    """Set a bit of `mask` for each element where `a != b`. `b` is a Tile or a scalar."""
+def neg(out: Any, a: Any) -> None:
+    """For each element: `out = -a`."""
+def partadd(out: Any, a: Any, b: Any) -> None:
+    """Take `add` where `a` and `b` are both valid, and copy where only one is."""
+def partmax(out: Any, a: Any, b: Any) -> None:
+    """Take `max` where `a` and `b` are both valid, and copy where only one is."""
+def partmin(out: Any, a: Any, b: Any) -> None:
+    """Take `min` where `a` and `b` are both valid, and copy where only one is."""
+def partmul(out: Any, a: Any, b: Any) -> None:
+    """Take `mul` where `a` and `b` are both valid, and copy where only one is."""
 def printf(fmt: Any, *args: Any, loc: Any = ...) -> None:
     """Print with C's %d, %i, %u, %x, %f and %p. `loc` puts the file and line first."""
 def pto_assert(cond: Any, fmt: Any = ..., *args: Any, loc: Any = ...) -> None:
     """Print a message if `cond` is false. The kernel goes on."""
+def quant(out: Any, a: Any, s: Any, *, mode: Any = ..., offset: Any = ...) -> None:
+    """Scale each row of `a` by `s` and round it: to int8 or, with `ASYM` and plus `offset`, to uint8."""
 def range(*bounds: Any, **keywords: Any) -> Any:
     """Count in a `for` loop, with Python's one to three bounds."""
+def recip(out: Any, a: Any) -> None:
+    """For each element: `out = 1 / a`."""
 def reinterpret(source: Any, dtype: Any = ..., shape: Any = ..., layout: Any = ...) -> Any:
     """View the bytes of a Tile, or of a group's Tiles, with another dtype, shape or layout."""
+def relu(out: Any, a: Any) -> None:
+    """For each element: `out = relu(a)`."""
+def reset_mask() -> Any:
+    """Do nothing in simtjit."""
+def row_expand_add(out: Any, a: Any, v: Any) -> None:
+    """The older name of `pl.expand_add` with `dim=0`."""
+def row_expand_div(out: Any, a: Any, v: Any) -> None:
+    """The older name of `pl.expand_div` with `dim=0`."""
+def row_expand_max(out: Any, a: Any, v: Any) -> None:
+    """The older name of `pl.expand_max` with `dim=0`."""
+def row_expand_min(out: Any, a: Any, v: Any) -> None:
+    """The older name of `pl.expand_min` with `dim=0`."""
+def row_expand_mul(out: Any, a: Any, v: Any) -> None:
+    """The older name of `pl.expand_mul` with `dim=0`."""
+def row_expand_sub(out: Any, a: Any, v: Any) -> None:
+    """The older name of `pl.expand_sub` with `dim=0`."""
+def row_max(out: Any, a: Any, tmp: Any) -> None:
+    """The older name of `pl.maximum` with `dim=0`."""
+def row_min(out: Any, a: Any, tmp: Any) -> None:
+    """The older name of `pl.minimum` with `dim=0`."""
+def row_sum(out: Any, a: Any, tmp: Any) -> None:
+    """The older name of `pl.sum` with `dim=0`."""
+def rsqrt(out: Any, a: Any) -> None:
+    """For each element: `out = rsqrt(a)`."""
 def scalar_abs(x: Any) -> Any:
     """Return the magnitude of a scalar."""
+def scatter(out: Any, a: Any, index: Any) -> None:
+    """Clear all of `out`, and put each element of `a` at the flat position that `index` gives."""
+def section_cube() -> Any:
+    """Mark the body of a `with` as code for the Cube cores."""
 def section_vector() -> Any:
     """Mark the body of a `with` as code for the vector cores."""
+def select(out: Any, mask: Any, a: Any, b: Any, tmp: Any) -> None:
+    """Take `a` where the element's bit of `mask` is set, and else `b`, which is a Tile or a scalar."""
+def set_mask_count() -> Any:
+    """Do nothing in simtjit."""
+def set_mask_norm() -> Any:
+    """Do nothing in simtjit."""
+def set_stride(tensor: Any, stride: Any) -> None:
+    """Give later copies the `[row, column]` strides of their window in this Tensor. Offsets keep the old strides."""
 def set_validshape(tile: Any, shape: Any) -> None:
     """Set the `[rows, columns]` that copies and arithmetic cover, for a Tile or for each Tile of a group."""
+def set_vec_mask(high: Any, low: Any) -> Any:
+    """Do nothing: every Tile operation sets its own mask."""
 def setval(container: Any, offset: Any, value: Any) -> None:
     """Write the element of a Tensor or a Tile at a flat offset."""
-def store(tensor: Any, tile: Any, offsets: Any, *, order: Any = ..., atomic: Any = ...) -> None:
+def shl(out: Any, a: Any, b: Any) -> None:
+    """For each element: `out = a << b`. `b` is a Tile or a scalar."""
+def shr(out: Any, a: Any, b: Any) -> None:
+    """For each element: `out = a >> b`. `b` is a Tile or a scalar."""
+def sort32(out: Any, a: Any, index: Any, tmp: Any = ...) -> None:
+    """Sort each run of 32 in a row of `a`, by falling value, into records of a value and its `index`."""
+def sqrt(out: Any, a: Any) -> None:
+    """For each element: `out = sqrt(a)`."""
+def ssbuf_load(record: Any, offset: Any) -> None:
+    """Fill a struct from this byte of the memory that a block's cores share."""
+def ssbuf_store(record: Any, offset: Any) -> None:
+    """Copy a struct to this byte of the memory that a block's cores share."""
+def store(tensor: Any, tile: Any, offsets: Any, *, order: Any = ..., atomic: Any = ..., relu_pre_mode: Any = ..., scale: Any = ..., phase: Any = ...) -> None:
     """Copy a Tile's valid region to a Tensor at `offsets`, which count elements."""
-def store_tile(tensor: Any, tile: Any, offsets: Any, *, order: Any = ..., atomic: Any = ...) -> None:
+def store_tile(tensor: Any, tile: Any, offsets: Any, *, order: Any = ..., atomic: Any = ..., relu_pre_mode: Any = ..., scale: Any = ..., phase: Any = ...) -> None:
     """Copy a Tile's valid region to a Tensor at `offsets`, which count whole Tiles."""
 def struct(name: Any, /, **members: Any) -> Any:
     """Return a record whose fields can be assigned. Each keyword gives a field its first value."""
 def struct_array(count: Any, name: Any, /, **members: Any) -> Any:
     """Return an array of `count` records, each like a `pl.struct`."""
 def sub(out: Any, a: Any, b: Any) -> None:
-    """Subtract element by element, into `out`. `a` is a Tile, and `b` a Tile or a scalar."""
+    """For each element: `out = a - b`. `b` is a Tile or a scalar."""
+def sub_relu(out: Any, a: Any, b: Any) -> None:
+    """For each element: `a = a - b`, and then `out = relu(a)`."""
+def sub_relu_cast(out: Any, a: Any, b: Any, *, target_type: Any, mode: Any = ...) -> None:
+    """For each element: `a = relu(a - b)`, and then cast `a` into `out`."""
 def subs(out: Any, a: Any, b: Any) -> None:
-    """Subtract element by element, into `out`. `a` is a Tile, and `b` a Tile or a scalar."""
+    """For each element: `out = a - b`. `b` is a Tile or a scalar."""
 def sum(out: Any, a: Any, tmp: Any, *, dim: Any = ...) -> None:
     """Sum each row of `a` into `out`; with `dim=1`, each column."""
 system: _System
+def transpose(out: Any, a: Any) -> None:
+    """Put the transpose of the valid region of `a` in `out`, which is another Tile."""
 def trap() -> None:
     """End the launch with a fault."""
+def xor(out: Any, a: Any, b: Any, tmp: Any) -> None:
+    """For each element: `out = a ^ b`. `b` is a Tile or a scalar."""
 
-__all__ = ['AtomicType', 'BadFd', 'CacheLine', 'CapacityUnknown', 'CheckSkipped', 'CodegenInner', 'CommonExternal', 'CommonInner', 'DN', 'DT_BF16', 'DT_BOOL', 'DT_FP16', 'DT_FP32', 'DT_FP4', 'DT_FP4E1M2', 'DT_FP4E2M1', 'DT_FP8E4M3FN', 'DT_FP8E5M2', 'DT_FP8E8M0', 'DT_HF4', 'DT_HF8', 'DT_INT16', 'DT_INT32', 'DT_INT4', 'DT_INT64', 'DT_INT8', 'DT_UINT16', 'DT_UINT32', 'DT_UINT4', 'DT_UINT64', 'DT_UINT8', 'DYNAMIC', 'DataType', 'DcciDst', 'DynamicShapeUnsupported', 'FillPadMode', 'Input', 'InvalidArgument', 'InvalidFormat', 'InvalidOperation', 'InvalidOperationError', 'InvalidShape', 'InvalidTile', 'InvalidType', 'InvalidVal', 'KeyNotFound', 'MemDsb', 'MemorySpace', 'MutexMismatch', 'ND', 'NN', 'NZ', 'NameNotFound', 'NotSupported', 'OutOfRange', 'Output', 'ParserError', 'ParserSyntaxError', 'ParserTypeError', 'PassInner', 'PipeType', 'Ptr', 'PyptoProError', 'PyptoProWarning', 'RoundMode', 'RuntimeFailure', 'STATIC', 'SyncAllMode', 'SyncCoreType', 'Tensor', 'Tile', 'TilePad', 'TileType', 'TilingKeyField', 'UndefinedVariableError', 'UnsupportedFeatureError', 'ZN', 'ZZ', 'add', 'addptr', 'adds', 'astype', 'cast', 'ceil', 'ceildiv', 'const', 'div', 'divs', 'dump_data', 'exp', 'expand_add', 'expand_div', 'expand_max', 'expand_min', 'expand_mul', 'expand_sub', 'expands', 'fillpad', 'floor', 'get_block_idx', 'get_block_num', 'get_subblock_idx', 'get_subblock_num', 'getval', 'init_output', 'jit', 'kernel', 'load', 'load_tile', 'make_ptr', 'make_tensor', 'make_tile', 'make_tile_group', 'make_tuple', 'maximum', 'minimum', 'move', 'mul', 'muls', 'mutex', 'printf', 'pto_assert', 'reinterpret', 'scalar_abs', 'section_vector', 'set_validshape', 'setval', 'simt', 'store', 'store_tile', 'struct', 'struct_array', 'sub', 'subs', 'system', 'trap', 'vector_function']
+__all__ = ['AccPhase', 'AccToVecMode', 'AtomicType', 'BadFd', 'CacheLine', 'CapacityUnknown', 'CheckSkipped', 'CodegenInner', 'CommonExternal', 'CommonInner', 'CrossCoreSyncMode', 'DN', 'DT_BF16', 'DT_BOOL', 'DT_FP16', 'DT_FP32', 'DT_FP4', 'DT_FP4E1M2', 'DT_FP4E2M1', 'DT_FP8E4M3FN', 'DT_FP8E5M2', 'DT_FP8E8M0', 'DT_HF4', 'DT_HF8', 'DT_INT16', 'DT_INT32', 'DT_INT4', 'DT_INT64', 'DT_INT8', 'DT_UINT16', 'DT_UINT32', 'DT_UINT4', 'DT_UINT64', 'DT_UINT8', 'DYNAMIC', 'DataType', 'DcciDst', 'DynamicShapeUnsupported', 'FillPadMode', 'Input', 'InvalidArgument', 'InvalidFormat', 'InvalidOperation', 'InvalidOperationError', 'InvalidShape', 'InvalidTile', 'InvalidType', 'InvalidVal', 'KeyNotFound', 'MemDsb', 'MemorySpace', 'MutexMismatch', 'ND', 'NN', 'NZ', 'NameNotFound', 'NotSupported', 'OutOfRange', 'Output', 'ParserError', 'ParserSyntaxError', 'ParserTypeError', 'PassInner', 'PipeType', 'Ptr', 'PyptoProError', 'PyptoProWarning', 'QuantMode', 'ReluPreMode', 'RoundMode', 'RuntimeFailure', 'STATIC', 'STPhase', 'SyncAllMode', 'SyncCoreType', 'Tensor', 'TensorLayout', 'Tile', 'TilePad', 'TileType', 'TilingKeyField', 'UndefinedVariableError', 'UnsupportedFeatureError', 'ZN', 'ZZ', 'abs', 'add', 'add_relu', 'add_relu_cast', 'addc', 'addptr', 'adds', 'and_', 'argmax', 'argmin', 'astype', 'axpy', 'cast', 'ceil', 'ceildiv', 'col_expand_add', 'col_expand_div', 'col_expand_max', 'col_expand_min', 'col_expand_mul', 'col_expand_sub', 'col_max', 'col_min', 'col_sum', 'const', 'constexpr', 'dequant', 'div', 'divs', 'dump_data', 'eq', 'exp', 'expand_add', 'expand_div', 'expand_max', 'expand_min', 'expand_mul', 'expand_sub', 'expands', 'fill_index', 'fillpad', 'floor', 'fused_mul_add', 'fused_mul_add_relu', 'gather', 'gatherb', 'gathermask', 'ge', 'get_block_idx', 'get_block_num', 'get_subblock_idx', 'get_subblock_num', 'getval', 'gt', 'histogram', 'init_output', 'insert', 'jit', 'kernel', 'le', 'load', 'load_tile', 'log', 'lt', 'make_ptr', 'make_tensor', 'make_tile', 'make_tile_group', 'make_tuple', 'matmul', 'matmul_acc', 'maximum', 'minimum', 'move', 'mrgsort', 'mrgsort2', 'mul', 'mul_add_dst', 'mul_cast', 'muls', 'mutex', 'ne', 'neg', 'partadd', 'partmax', 'partmin', 'partmul', 'printf', 'pto_assert', 'quant', 'recip', 'reinterpret', 'relu', 'reset_mask', 'row_expand_add', 'row_expand_div', 'row_expand_max', 'row_expand_min', 'row_expand_mul', 'row_expand_sub', 'row_max', 'row_min', 'row_sum', 'rsqrt', 'scalar_abs', 'scatter', 'section_cube', 'section_vector', 'select', 'set_mask_count', 'set_mask_norm', 'set_stride', 'set_validshape', 'set_vec_mask', 'setval', 'shl', 'shr', 'simt', 'sort32', 'sqrt', 'ssbuf_load', 'ssbuf_store', 'store', 'store_tile', 'struct', 'struct_array', 'sub', 'sub_relu', 'sub_relu_cast', 'subs', 'system', 'transpose', 'trap', 'vector_function', 'xor']

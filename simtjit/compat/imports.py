@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from simtjit import language, strict_simt
-from simtjit.compat import amp, memory, npu, npu_profiler, platform, streams
+from simtjit.compat import amp, formats, memory, npu, npu_profiler, platform, streams
 from simtjit.frontend.python.unimplemented import Unimplemented
 from simtjit.support import vendor_errors
 from simtjit.support.errors import Error
@@ -75,8 +75,7 @@ def _modules() -> dict[str, ModuleType]:
         "pypto": {"options": lambda *args, **kwargs: lambda function: function, "__getattr__": _stand_ins("pypto")},
         "torch_npu": {
             "__version__": "2.0.0+simtjit",
-            "get_npu_format": lambda tensor: 2,
-            "npu_format_cast": lambda tensor, acl_format: tensor,
+            **{name: getattr(formats, name) for name in formats.__all__},
             "_autoload": lambda: None,  # torch calls it if the real package is installed
         },
     }

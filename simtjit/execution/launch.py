@@ -18,6 +18,7 @@ Shape = tuple[int, int, int]
 
 MAX_WARPS = 64
 ROUNDS_BEFORE_PARKING = 2  # rounds in which a warp gave up its turn, after which its block does too
+TURNS_BEFORE_PARKING = 16  # that each of a block's cores gets, if it has several
 GRACE_AFTER_FAULT = 2.0  # seconds for lower blocks to finish or fault; they may be waiting for the faulted one
 MAX_PRINTED_WORDS = 1 << 18  # a line takes two words, and one for each value
 

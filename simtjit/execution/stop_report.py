@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from simtjit.execution.launch import Fault
 from simtjit.support.dtypes import WARP_SIZE
@@ -12,10 +13,11 @@ MAX_NAMED = 4  # warps for each line
 
 
 def whereabouts(stops: Iterable[Fault]) -> list[str]:
-    """Each block under way has one stop: that of the warp whose turn it was."""
+    """Each core under way has one stop: that of the warp whose turn it was."""
     warps: dict[Position, list[str]] = {}
     for stop in sorted(stops, key=lambda stop: stop.block):
-        warps.setdefault(stop.position, []).append(f"block {stop.block} warp {stop.thread // WARP_SIZE}")
+        who = stop.position.core or f"warp {stop.thread // WARP_SIZE}"
+        warps.setdefault(replace(stop.position, core=""), []).append(f"block {stop.block} {who}")
     return [
         f"at {position.filename}:{position.lineno}: {position.text.strip()}  ({_listed(names)})"
         for position, names in warps.items()

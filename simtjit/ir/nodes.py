@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _serials = itertools.count()
 
+ONLY_CORE, CUBE, VECTORS = "", "Cube core", ("vector core 0", "vector core 1")  # as reports name a block's cores
+
 
 class Value:
     """One value per lane. `serial` grows in order of creation."""
@@ -213,7 +215,11 @@ Node = Statement | Ending
 
 @dataclass(eq=False)
 class Program:
-    """What one block of the grid runs: scalar code, in which each `Threads` statement starts SIMT code."""
+    """What one block of the grid runs: scalar code, in which each `Threads` statement starts SIMT code.
+
+    Each of the `cores` runs it, and they take turns where one yields. If there are several, it is one branch on the
+    fact "core", so that no two run the same code.
+    """
 
     name: str
     position: Position
@@ -222,6 +228,7 @@ class Program:
     max_blocks: int
     known: Mapping[Value, Range]  # of parameters
     small: frozenset[Memory] = frozenset()  # the arguments whose offsets all fit INT32
+    cores: tuple[str, ...] = (ONLY_CORE,)
 
 
 def regions_of(node: Node) -> tuple[Region, ...]:

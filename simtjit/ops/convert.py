@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from simtjit.ops import exact
 from simtjit.ops.registry import Lanes, Op, Operator, Warp, register
 from simtjit.semantics.context import TypingContext
 from simtjit.semantics.values import RoundMode, Scalar, describe, dtype_of
-from simtjit.support.dtypes import BF16, BOOL, FP16, FP32, HALVES, SCALARS, UINT64, DType
+from simtjit.support.dtypes import BF16, BOOL, FP16, FP32, HALVES, SCALARS, DType
 from simtjit.support.errors import Refusal
 from simtjit.support.vendor_errors import InvalidType, NotSupported
 from simtjit.vector import floats, rounding
@@ -115,16 +114,7 @@ class Cast(Op):
         return rounding.convert(value, node.dtype, node.attrs.mode)
 
     def reference(self, warp: Warp, node: Apply, value: Lanes) -> Lanes:
-        source, target, mode = node.operands[0].dtype, node.dtype, node.attrs.mode
-        if target.integer:
-            return _saturated(value, target, mode)
-        steps = [(target, mode)]
-        if source.bits == 64:
-            steps.insert(0, (FP32, RoundMode.CAST_RINT if source is UINT64 and target is BF16 else mode))
-        numbers = (exact.doubles(value) if source.floating else value).tolist()
-        for step in steps:
-            numbers = [exact.to_format(Fraction(x), *step) if x and math.isfinite(x) else float(x) for x in numbers]
-        return np.array(numbers).astype(target.numpy)
+        return (_saturated if node.dtype.integer else exact.cast_to_float)(value, node.dtype, node.attrs.mode)
 
 
 @register("bitcast")

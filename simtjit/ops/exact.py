@@ -10,7 +10,7 @@ import numpy as np
 
 from simtjit.ops.registry import Lanes
 from simtjit.semantics.values import RoundMode
-from simtjit.support.dtypes import BF16, DType
+from simtjit.support.dtypes import BF16, FP32, DType
 
 
 def doubles(lanes: Lanes) -> Lanes:
@@ -40,6 +40,17 @@ def to_format(number: Fraction, dtype: DType, mode: RoundMode = RoundMode.CAST_R
     exponent = abs(number.numerator).bit_length() - number.denominator.bit_length()
     unit = Fraction(2) ** (max(exponent, dtype.lowest_exponent) + 1 - dtype.precision)
     return math.copysign(to_whole(number / unit, mode) * unit, number)
+
+
+def cast_to_float(values: Lanes, target: DType, mode: RoundMode) -> Lanes:
+    """The chip takes 64-bit integers through FP32."""
+    steps = [(target, mode)]
+    if values.itemsize == 8:
+        steps.insert(0, (FP32, RoundMode.CAST_RINT if values.dtype == np.uint64 and target is BF16 else mode))
+    numbers = (values if values.dtype.kind in "iu" else doubles(values)).ravel().tolist()
+    for step in steps:
+        numbers = [to_format(Fraction(x), *step) if x and math.isfinite(x) else float(x) for x in numbers]
+    return np.reshape(numbers, values.shape).astype(target.numpy)
 
 
 def in_doubles(function: Callable[..., Lanes], dtype: DType, *operands: Lanes) -> Lanes:

@@ -10,7 +10,7 @@ import numpy as np
 
 from simtjit.execution.launch import GRID_FACTS
 from simtjit.ir.builder import Builder
-from simtjit.ir.nodes import Apply, Value, constant
+from simtjit.ir.nodes import VECTORS, Apply, Value, constant
 from simtjit.ir.operation import Effect, Scope
 from simtjit.ir.ranges import Range
 from simtjit.ir.signatures import WIDE, Signature
@@ -23,7 +23,7 @@ from simtjit.vector.reg import Reg
 
 AXES = "xyz"
 MAX_THREADS = 2048
-_FACTS = frozenset({*GRID_FACTS, "block", "warp", *(f"block_idx.{axis}" for axis in AXES)})
+_FACTS = frozenset({*GRID_FACTS, "block", "core", "warp", *(f"block_idx.{axis}" for axis in AXES)})
 
 
 def _all_lanes(number: int, dtype: DType) -> Lanes:
@@ -45,6 +45,7 @@ def fact(builder: Builder, scope: Scope, name: str) -> Value:
     along = scope.known.get(f"grid_dim.{axis}", Range(1, min(blocks.high, UINT32.highest)))
     bounds = {
         "block": Range(0, blocks.high - 1),
+        "core": Range(0, len(VECTORS)),
         "block_idx": Range(0, along.high - 1),
         "grid_dim": along,
         "warp": Range(0, ((scope.threads.lanes if scope.threads else 1) - 1) // WARP_SIZE),
@@ -66,7 +67,7 @@ class AxisAttrs(NamedTuple):
 
 @register("geometry")
 class Geometry(Operator):
-    """The fact `name`. "block" and "warp" are linear numbers."""
+    """The fact `name`. "block", "core" and "warp" are linear numbers."""
 
     class Attrs(NamedTuple):
         name: str
@@ -106,6 +107,10 @@ class AxisQuery(Op):
 class BlockIdx(AxisQuery):
     """Return the block's position in the grid: `.x`, `.y` and `.z`, each uint32."""
 
+    def call(self, context: TypingContext) -> Dim3:
+        place = super().call(context)
+        return place._replace(x=Scalar.of(context.core.among_its_kind(context.builder, place.x.value)))
+
 
 @register("block_dim")
 class BlockDim(AxisQuery):
@@ -115,6 +120,12 @@ class BlockDim(AxisQuery):
 @register("grid_dim")
 class GridDim(AxisQuery):
     """Return the grid's shape: `.x`, `.y` and `.z`, each uint32."""
+
+    def call(self, context: TypingContext) -> Dim3:
+        shape, kin = super().call(context), context.core.kin
+        return (
+            shape if kin == 1 else shape._replace(x=Scalar.of(context.builder.binary("multiply", shape.x.value, kin)))
+        )
 
 
 @register("global_thread_count")

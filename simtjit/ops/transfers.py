@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
 
 from simtjit.ir.nodes import Apply, Memory, Space
 from simtjit.ir.operation import Access, Effect, TileName
@@ -14,7 +13,7 @@ from simtjit.ir.signatures import Signature
 from simtjit.ops import exact
 from simtjit.ops.registry import Lanes, Operator, Warp, register
 from simtjit.support.dtypes import INT64, UNSIGNED
-from simtjit.vector.code import Code, Pointer
+from simtjit.vector import copies
 from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Reg
 
@@ -44,7 +43,11 @@ class Copy(Operator):
         target, source = (emit.address(each.memory).view(raw) for each in node.accesses)
         offset, pitch, step = sides[3:] if node.attrs.source.space is Space.GLOBAL else sides[:3]
         emit.note_stream(node, offset, step.eq(1).select(pitch.eq(columns).select(rows * columns, columns), 0))
-        emit.code.routine(_copy, rows, columns, target + sides[0], *sides[1:3], source + sides[3], *sides[4:])
+        operands = rows, columns, target + sides[0], *sides[1:3], source + sides[3], *sides[4:]
+        may_cross = any(a.known == 1 and b.known not in (0, 1) for a, b in ((sides[1], sides[2]), (sides[4], sides[5])))
+        are_apart = node.attrs.memory.root is not node.attrs.source.root
+        is_blocked = may_cross and are_apart and emit.allows("transposition")
+        emit.code.routine(copies.transposing if is_blocked else copies.by_rows, *operands)
 
     def reference(self, warp: Warp, node: Apply, rows: Lanes, columns: Lanes, *sides: Lanes) -> None:
         for row in range(rows[0]):
@@ -59,24 +62,6 @@ class Copy(Operator):
             Access(node.attrs.memory, None, reads=False, writes=True, tile=node.attrs.tile),
             Access(node.attrs.source, None, reads=True, writes=False, tile=node.attrs.source_tile),
         )
-
-
-def _copy(
-    code: Code, rows: Reg, columns: Reg, target: Pointer, pitch: Reg, step: Reg, source: Pointer, *from_strides: Reg
-) -> None:
-    from_pitch, from_step = from_strides
-    with code.count(rows) as row:
-        to, start = target + row * pitch, source + row * from_pitch
-
-        def whole_row() -> None:
-            size = (columns * target.dtype.size).value
-            code.call("llvm.memmove.p0.p0.i64", ir.VoidType(), to.value, start.value, size, ir.IntType(1)(0))
-
-        def one_by_one() -> None:
-            with code.count(columns) as column:
-                (to + column * step).store((start + column * from_step).load())
-
-        code.choose(step.eq(1) & from_step.eq(1), whole_row, one_by_one, None)
 
 
 @register("pipe_event")

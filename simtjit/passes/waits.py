@@ -26,6 +26,7 @@ from simtjit.ir.nodes import (
 from simtjit.ir.usage import data_sources, reachable
 from simtjit.ops.memory import Load, Store
 from simtjit.ops.synchronisation import GridSync
+from simtjit.passes.events import build_events
 from simtjit.passes.rewriter import Rewriter
 from simtjit.support.dtypes import INT32, INT64
 
@@ -33,6 +34,7 @@ ITERATIONS_PER_TURN = 32
 
 
 def add_waits(program: Program) -> Program:
+    program = build_events(program)
     if any(node.is_a(GridSync) for node in applies(program.root)):
         program = _GridBarriers(program).run()
     reads = {loop: _awaited_reads(loop) for loop in walk(program.root) if isinstance(loop, Loop)}

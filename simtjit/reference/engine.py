@@ -11,10 +11,10 @@ import numpy as np
 from simtjit.execution.deadlock import History, Judge, digest
 from simtjit.execution.launch import GRACE_AFTER_FAULT, Fault, LateBarrier, Launch, Outcome
 from simtjit.execution.stop_report import explain_interrupt
-from simtjit.ir.nodes import Apply, Program, Space, memories_of
+from simtjit.ir.nodes import Program, Space, memories_of
 from simtjit.ir.usage import needed_values
 from simtjit.ops import exact
-from simtjit.reference.interpreter import BlockRun, Device, Stop
+from simtjit.reference.interpreter import Cores, Device, Stop
 from simtjit.support.dtypes import BOOL, WARP_SIZE
 from simtjit.support.progress import Progress
 
@@ -26,7 +26,7 @@ def run(program: Program, launch: Launch) -> Outcome:
         with np.errstate(all="ignore"):
             scheduler.run()
     except BaseException as interrupt:
-        stops = [block.last_seen() for block, _ in scheduler.parked.values() if block.last_seen]
+        stops = [each.last_seen() for block, _ in scheduler.parked.values() for each in block.members if each.last_seen]
         explain_interrupt(interrupt, program.name, stops, device.started, launch.grid.block_count)
         raise
     finally:
@@ -53,7 +53,7 @@ class _Scheduler:
         }
         self.limit = launch.grid.block_count  # blocks from this number up must stop
         self.unstarted = self._numbers()
-        self.parked: dict[int, tuple[BlockRun, Iterator[Apply]]] = {}  # by core
+        self.parked: dict[int, tuple[Cores, Iterator[None]]] = {}  # by core
         self.faults: list[Fault] = []
 
     def _numbers(self) -> Iterator[int]:
@@ -66,7 +66,8 @@ class _Scheduler:
         history, needed = History(), needed_values(self.program.root)
 
         def blocks() -> bytes:
-            return digest(part for _, (block, _) in sorted(self.parked.items()) for part in block.state(needed))
+            cores = (each for _, (block, _) in sorted(self.parked.items()) for each in block.members)
+            return digest(part for each in cores for part in each.state(needed))
 
         def memory() -> bytes:
             own = (each for memory, (each, _) in self.device.memories.items() if memory.space is Space.GRID)
@@ -75,7 +76,7 @@ class _Scheduler:
         judge = Judge(lambda: not self._sweep() and bool(self.parked), blocks, memory)
         while (progressed := self._sweep()) or self.parked:
             if not progressed and history.repeats(blocks()) and judge.is_due() and judge.finds_deadlock():
-                self.faults += [block.if_deadlocked for block, _ in self.parked.values() if block.if_deadlocked]
+                self.faults += [fault for block, _ in self.parked.values() for fault in block.waits]
                 return
 
     def _sweep(self) -> bool:
@@ -87,21 +88,21 @@ class _Scheduler:
                 has_claimed = True
                 if number is None:
                     continue
-                block, self.device.started = BlockRun(self.device, number, core), self.device.started + 1
+                block, self.device.started = Cores(self.device, self.program, number, core), self.device.started + 1
                 self.parked[core], progressed = (block, block.run(self.program, self.values)), True
             if not self._resume(*self.parked[core]):
                 del self.parked[core]
                 progressed = True
         return progressed
 
-    def _resume(self, block: BlockRun, steps: Iterator[Apply]) -> bool:
+    def _resume(self, block: Cores, steps: Iterator[None]) -> bool:
         if self.faults:
             if block.number >= self.limit:
                 return False
-            if block.if_deadlocked is not None:
+            if block.waits:
                 self.device.deadline = min(self.device.deadline, time.monotonic() + GRACE_AFTER_FAULT)
         try:
-            return next(steps, None) is not None
+            return next(steps, True) is None
         except Stop as stop:
             self.faults.append(stop.fault)
             self.limit = 0 if stop.fault.kind == "timeout" else min(self.limit, block.number)

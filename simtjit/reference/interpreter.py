@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -19,6 +20,7 @@ from simtjit.execution.launch import (
     MAX_PRINTED_WORDS,
     ROUNDS_BEFORE_PARKING,
     TIMED_OUT,
+    TURNS_BEFORE_PARKING,
     Fault,
     Launch,
     Printed,
@@ -70,9 +72,11 @@ class Device:
 
 
 class BlockRun:
-    def __init__(self, device: Device, number: int, core: int) -> None:
+    """One core of a block. `core` is the block's place among those under way, and `member` the core's in the block."""
+
+    def __init__(self, device: Device, number: int, core: int, member: int, memories: dict[Memory, Elements]) -> None:
         self.device, self.grid, self.number, self.core = device, device.launch.grid, number, core
-        self.memories = dict(device.memories)
+        self.member, self.memories = member, memories
         self.shape = self.grid.block
         self.warps: list[WarpRun] = []
         self.if_deadlocked: Fault | None = None  # where the block last waited
@@ -85,8 +89,10 @@ class BlockRun:
         for wait in scalar_unit.run(program.root):
             assert isinstance(wait, Apply)
             if len(self.warps) == 1:
-                self.if_deadlocked = scalar_unit.fault_at(wait.position, DEADLOCKED, scalar_unit.active)
+                problem, details = wait.attrs or DEADLOCKED, map(scalar_unit.read, wait.operands)
+                self.if_deadlocked = scalar_unit.fault_at(wait.position, problem, scalar_unit.active, *details)
             yield wait
+        self.if_deadlocked = self.last_seen = None
 
     def run_threads(self, threads: Threads, values: dict[Value, Lanes]) -> Iterator[Apply]:
         self.shape = threads.shape or self.grid.block
@@ -143,6 +149,27 @@ class BlockRun:
         )
 
 
+class Cores:
+    """A block's cores, which take turns."""
+
+    def __init__(self, device: Device, program: Program, number: int, core: int) -> None:
+        self.number, memories = number, dict(device.memories)
+        self.members = [BlockRun(device, number, core, member, memories) for member in range(len(program.cores))]
+
+    def run(self, program: Program, values: dict[Value, Lanes]) -> Iterator[None]:
+        """Yield where the block is parked."""
+        steps = [each.run(program, values) for each in self.members]
+        for turn in itertools.count(1):
+            if not (steps := [each for each in steps if next(each, None) is not None]):
+                return
+            if len(self.members) == 1 or turn % TURNS_BEFORE_PARKING == 0:
+                yield
+
+    @property
+    def waits(self) -> list[Fault]:
+        return [each.if_deadlocked for each in self.members if each.if_deadlocked]
+
+
 class WarpRun:
     def __init__(self, block: BlockRun, number: int, values: dict[Value, Lanes], lanes: Mask) -> None:
         self.block, self.number, self.values = block, number, values
@@ -158,6 +185,7 @@ class WarpRun:
         family, _, axis = name.partition(".")
         if not axis:
             facts = {"block": block.number, "warp": self.number, "threads": grid.threads, "blocks": grid.block_count}
+            facts["core"] = block.member
             return facts.get(name, math.prod(block.shape))
         position = tuple(map(int, np.unravel_index(block.number, grid.blocks, order="F")))
         return {"block_idx": position, "block_dim": block.shape, "grid_dim": grid.blocks}[family]["xyz".index(axis)]

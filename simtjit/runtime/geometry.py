@@ -12,7 +12,6 @@ from simtjit.frontend.source import Role, Source
 from simtjit.semantics.cores import UB_BYTES_WITH_SIMT
 from simtjit.support.dtypes import UINT32
 from simtjit.support.errors import Refusal
-from simtjit.support.settings import setting
 from simtjit.support.text import shown
 from simtjit.support.vendor_errors import InvalidArgument, InvalidOperation, InvalidType, NotSupported, OutOfRange
 
@@ -26,7 +25,7 @@ def grid_of(source: Source, sizes: tuple[Any, ...]) -> Grid:
             raise Refusal(
                 InvalidArgument, "these brackets do not suit the kernel", f"write `{name}[None, blocks](...)`"
             )
-        blocks = _size(_after_stream(sizes, 1)[0]) if sizes else setting("cores")
+        blocks = _size(_after_stream(sizes, 1)[0]) if sizes else 1  # a plain call's depends on the kernel's sections
         return _checked(source, (blocks, 1, 1), _ONE, blocks)
     if role is Role.STANDALONE:
         sizes = _after_stream(sizes, 2)

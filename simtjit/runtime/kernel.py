@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 
 from simtjit.execution.launch import Grid, Launch, Outcome
 from simtjit.frontend.source import SHARED_BYTES, Decorated, Role, Source, Translation
+from simtjit.ir.nodes import CUBE
 from simtjit.passes.classifier import Guard
 from simtjit.runtime.annotated import annotated_argument
 from simtjit.runtime.arguments import Argument, argument_for
@@ -16,7 +17,13 @@ from simtjit.runtime.geometry import grid_of, shared_bytes_of
 from simtjit.runtime.inspection import Inspection
 from simtjit.runtime.launchers import Shortcut, key_of, launcher
 from simtjit.runtime.overloads import Overload
-from simtjit.runtime.reporting import fault_error, warn_of_late_barrier, warn_of_oversized_launch, write_output
+from simtjit.runtime.reporting import (
+    fault_error,
+    warn_of_late_barrier,
+    warn_of_oversized_launch,
+    warn_of_plain_call,
+    write_output,
+)
 from simtjit.runtime.structured import relaxed_argument
 from simtjit.runtime.tools import Instrumented, Tools
 from simtjit.runtime.variants import NO_CHOICE, Choice, Variants
@@ -143,6 +150,14 @@ class Kernel(Decorated):
         overload = self._specialise(arguments, choice)
         launch = Launch(grid, _words_of(arguments), *map(setting, ("cores", "workers", "timeout", "schedule_seed")))
         launch = self._completed(launch, overload, arguments)
+        has_cube = CUBE in overload.translation.program.cores
+        if has_cube:  # a chip has one for every two vector cores
+            launch = launch._replace(cores=max(launch.cores // 2, 1))
+        if not sizes and self._source.role is Role.OUTER:
+            grid = grid_of(self._source, (setting("plain_call_blocks") or launch.cores,))
+            launch = launch._replace(grid=grid)
+            if grid.block_count > 1 and (updated := overload.updated_by_every_block):
+                warn_of_plain_call(caller_position() or self.position, grid.block_count, updated)
         if not grid.threads:
             return None
         if overload.syncs_grid and grid.block_count > launch.cores:
@@ -155,7 +170,8 @@ class Kernel(Decorated):
             self._source.role is Role.OUTER and self._source.needs_a_core_each and grid.block_count > launch.cores
         )
         if is_oversized:
-            warn_of_oversized_launch(caller_position() or self.position, grid.block_count, launch.cores)
+            kind = "Cube" if has_cube else "vector"
+            warn_of_oversized_launch(caller_position() or self.position, grid.block_count, launch.cores, kind)
         tools = Tools.for_launch(overload.has_breakpoint)
         if tools is not None:
             if tools.needs not in overload.instrumented:

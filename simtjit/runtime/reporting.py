@@ -38,7 +38,8 @@ def fault_error(
 ) -> KernelFault:
     """`programs` are the kernel's translations, one of which ran."""
     warp, lane = divmod(fault.thread, WARP_SIZE)
-    where = f"kernel `{kernel}`, block {fault.block}, thread {fault.thread} (warp {warp}, lane {lane})"
+    core = f"{fault.position.core}, " if fault.position.core else ""
+    where = f"kernel `{kernel}`, block {fault.block}, {core}thread {fault.thread} (warp {warp}, lane {lane})"
     kind = also_being(KernelFault, RuntimeFailure) if dialect.raises_vendor_errors else KernelFault
     others = [each for each in faults if each is not fault and each.kind == fault.kind in ("deadlock", "timeout")]
     notes = (
@@ -79,6 +80,14 @@ def warn_of_late_barrier(late: LateBarrier) -> None:
 _shown_once: dict[Any, Any] = {}  # the `warnings` module's record of what it has already shown
 
 
-def warn_of_oversized_launch(launch: Position, blocks: int, cores: int) -> None:
-    message = f"{blocks} blocks are more than the {cores} vector cores. They run here, but newer launchers refuse that"
+def warn_of_oversized_launch(launch: Position, blocks: int, cores: int, kind: str) -> None:
+    message = f"{blocks} blocks are more than the {cores} {kind} cores. They run here, but newer launchers refuse that"
+    warnings.warn_explicit(message, PortabilityWarning, launch.filename, launch.lineno, registry=_shown_once)
+
+
+def warn_of_plain_call(launch: Position, blocks: int, updated: str) -> None:
+    message = (
+        f"this call starts {blocks} blocks, which all update `{updated}` in place, since the kernel never reads its "
+        "block number. Write `k[1](...)`, or set the option `plain_call_blocks` to 1 as older versions of PyPTO Pro did"
+    )
     warnings.warn_explicit(message, PortabilityWarning, launch.filename, launch.lineno, registry=_shown_once)

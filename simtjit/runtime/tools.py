@@ -11,6 +11,7 @@ from simtjit.execution.launch import Launch, Outcome
 from simtjit.frontend.source import Translation
 from simtjit.ir.nodes import Memory
 from simtjit.passes.dead_code import without_marks
+from simtjit.passes.tiles import expand_tiles
 from simtjit.runtime.overloads import Overload
 from simtjit.support.compiling import compile_lock
 from simtjit.support.errors import KernelFault
@@ -54,6 +55,8 @@ class Instrumented:
         self._constants = constants
         self._translation = translation = translate(tools.watcher is not None or tools.profile is not None)
         program = translation.program
+        if tools.profile is not None or tools.report is not None:  # they follow single elements
+            program = expand_tiles(program)
         if tools.profile is not None:
             from simtjit.tools.profiler import events
 

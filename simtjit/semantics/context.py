@@ -32,8 +32,6 @@ class TypingContext:
     tracks_objects: bool = False  # lists and records have identities, and can change
     longest: dict[Value, int] = field(default_factory=dict)  # the lengths of slices such as `x[i : i + 4]`, if whole
     trips: tuple[int, ...] = ()  # of the comprehensions that this is in: each declares arrays of its own
-    # The translator's way to inline one of simtjit's own kernels, given the pipe, the function and its arguments.
-    run_on_pipe: Callable[[str, Any, list[Any]], None] = field(init=False)
     watch: Callable[[Callable[[], Any]], Any] = field(init=False)  # computes a constant now, and before each launch
     # What the front end's warnings need.
     explicit: set[Value] = field(default_factory=set)  # values whose dtype the user named

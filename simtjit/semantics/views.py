@@ -103,11 +103,12 @@ class ArrayView(View):
     vector: VectorType | None = None  # if each element is a short vector of `memory`'s dtype
     layout: str = "ND"
     copy_strides: tuple[Size, ...] = ()  # those given to `pl.make_tensor`, which only `load` and `store` honour
+    stride_state: Size = -1  # where `pl.set_stride` keeps those of such a view; a parameter's are found by its memory
     tile: TileName | None = field(default=None, compare=False)  # if these are a Tile's elements
     others: tuple[Memory, ...] = ()  # the other memories that it may be in, depending on the path that a lane took
     which: Size = 0  # its place in `memories`
 
-    SIZES = (*View.SIZES, "copy_strides", "which")
+    SIZES = (*View.SIZES, "copy_strides", "stride_state", "which")
 
     @property
     def memories(self) -> tuple[Memory, ...]:

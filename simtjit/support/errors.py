@@ -19,6 +19,7 @@ class Position:
     text: str
     function: str
     caller: Position | None = None
+    core: str = field(default="", repr=False)  # whose code it is, where the kernel has a Cube section
     is_counted: bool = field(default=True, compare=False, repr=False)  # false for work that the chip does not do
 
     def describe(self, headline: str, *notes: str) -> str:

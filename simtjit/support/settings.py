@@ -25,7 +25,7 @@ OPTIMISATIONS = (
     *("speculation", "unrolling", "butterflies", "segments", "sinking", "versions"),
     *("single_lane", "gathers", "rematerialisation", "aggregation", "prefetch"),
     *("privatisation", "fast_launch", "exact_values", "reciprocals", "hoisting", "windows", "stairs"),
-    *("interchange", "promotion", "warp_loops", "padding", "batching", "guards"),
+    *("interchange", "promotion", "warp_loops", "padding", "batching", "guards", "transposition"),
 )
 
 

@@ -14,9 +14,9 @@ from simtjit.support.errors import Position
 from simtjit.vector.code import POINTER, WORD, Pointer
 from simtjit.vector.reg import Reg
 
-# The launch record, one for all workers. The first words change often, so they have a cache line to themselves.
+# The launch record, one for all workers. The first word changes often, so it has a cache line to itself.
 NEXT_TICKET = 0
-GRID_MEMORY = 1
+GRID_MEMORY = 1  # the address of the program's zeroed words, which a block reads once
 BLOCK_LIMIT = 8  # blocks from this number up must stop: the block count, the lowest faulting block, or 0 to cancel
 CLAIM = 9  # tickets that a worker takes at a time
 THREAD_INDICES = 10  # the address of a UINT32[3][MAX_THREADS] table of `thread_idx`
@@ -45,6 +45,10 @@ HEAD_WORDS = PRIVATE_SUMS + MAX_SUMS
 
 HEAD_BYTES = HEAD_WORDS * 8
 FRAME_ALIGNMENT = 64
+
+# A block of several cores has a record for each: where it resumes, and the report of its wait.
+CORE_RESUMES_AT, CORE_REPORT, REPORT_WORDS = 0, 1, 3
+CORE_WORDS, ENDED = CORE_REPORT + REPORT_WORDS, -1
 
 # After the head, each barrier has a byte. Its bits say how threads had ended when it opened.
 RETURNED, RAN_OUT = 1, 2

@@ -9,6 +9,7 @@ from typing import Any
 from llvmlite import ir
 
 from simtjit.backend.codegen import abi
+from simtjit.backend.codegen.cores import Cores
 from simtjit.backend.codegen.frame import Frame, fill_with_poison, padded_count
 from simtjit.backend.codegen.polling import Polling
 from simtjit.backend.codegen.prefetch import streams_of
@@ -39,6 +40,8 @@ class BlockFunction:
         self.uniformity = Uniformity(program, assume_varying="uniformity" in disabled)
         self.disabled, self.polling, self.seeded = disabled, Polling(program), seeded
         self.slots: dict[int, int] = {}  # their places in the frame
+        self.cores: Cores | None = None
+        self.grid_words = 0
         self.jumps = jumps_by_target(program.root)
         self.parks = any(node.op.yields for node in applies(program.root))
         self.expected = {node.result for node in applies(program.root) if node.is_a(Expect)}
@@ -71,13 +74,22 @@ class BlockFunction:
         own = [memory for memory in memories_of(program.root) if memory.space not in (Space.GLOBAL, Space.LOCAL)]
         self.addresses.update({memory: self._allocate(memory) for memory in own})
         self.streams = streams_of(program.root, self.addresses)
+        shared = [memory for memory in own if memory.space is Space.SHARED]
+        if len(program.cores) > 1:
+            with code.when((self.frame.head + abi.RESUME_AT).load().eq(0) | (not self.parks)):
+                self.cores = cores = Cores(self.frame, len(program.cores))
+                self._poison(shared)
+            self.geometry["core"], self._dispatch = cores.take_turns(self._return)
+            return
         if self.parks:
             start = code.label("first_turn")
             self._dispatch = code.builder.switch((self.frame.head + abi.RESUME_AT).load().value, start)
             code.at(start)
-        for memory in own:
-            if memory.space is Space.SHARED:
-                fill_with_poison(code, self.addresses[memory], memory.count)
+        self._poison(shared)
+
+    def _poison(self, memories: Sequence[Memory]) -> None:
+        for memory in memories:
+            fill_with_poison(self.code, self.addresses[memory], memory.count)
 
     @cached_property
     def thread_count_place(self) -> int:
@@ -95,7 +107,8 @@ class BlockFunction:
         if memory.space is Space.SHARED:
             return self.frame.at(self.frame.reserve(padded_count(memory.count) * memory.dtype.size), memory.dtype)
         if memory.space is Space.GRID:
-            return self.launch + abi.GRID_MEMORY
+            self.grid_words += memory.count
+            return (self.launch + abi.GRID_MEMORY).load_address(INT64) + (self.grid_words - memory.count)
         module, kind = self.code.unit.module, ir.ArrayType(ir.IntType(memory.dtype.bits), memory.count)
         table = ir.GlobalVariable(module, kind, module.get_unique_name("table"))
         table.linkage, table.global_constant, table.initializer = "internal", True, kind(list(memory.contents))
@@ -107,15 +120,24 @@ class BlockFunction:
             self._work.set(self._work.get() + self.polling.polled[loop])
 
     def leave(self, state: abi.State) -> None:
+        if state is abi.State.FREE and self.cores is not None:
+            self.cores.end_turn(abi.ENDED)
+        else:
+            self._return(state)
+
+    def _return(self, state: abi.State) -> None:
         if state is abi.State.FREE and self.polling.polled:
             (self.frame.head + abi.WORK).store((self.frame.head + abi.WORK).load() + self._work.get())
         self.code.builder.ret(ir.IntType(64)(int(state)))
 
     def park(self) -> None:
-        """Leave, so that the next call on this frame goes on from here."""
+        """Leave, so that this core's next turn goes on from here."""
         point, resumed = len(self._dispatch.cases) + 1, self.code.label("next_turn")
-        (self.frame.head + abi.RESUME_AT).store(self.code.constant(point, INT64))
-        self.leave(abi.State.PARKED)
+        if self.cores is not None:
+            self.cores.end_turn(point)
+        else:
+            (self.frame.head + abi.RESUME_AT).store(self.code.constant(point, INT64))
+            self._return(abi.State.PARKED)
         self._dispatch.add_case(point, resumed)
         self.code.at(resumed)
 

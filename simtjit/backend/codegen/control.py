@@ -148,7 +148,7 @@ class ControlFlow:
         with self.code.when(lanes.ne(0), likely=False):
             self.stop(node.position, node.attrs, lanes, *details)
 
-    def give_way(self, node: Apply) -> None:
+    def give_way(self, node: Apply, *details: Reg) -> None:
         raise NotImplementedError
 
     def record(self, node: Apply, *values: Reg) -> None:

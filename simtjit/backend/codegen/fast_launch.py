@@ -116,8 +116,7 @@ class _Launcher:
         (words + length_at).store(length.get())
 
     def _reset(self) -> None:
-        for place in (abi.NEXT_TICKET, abi.GRID_MEMORY):
-            (self.record + place).store(self.code.constant(0, INT64))
+        (self.record + abi.NEXT_TICKET).store(self.code.constant(0, INT64))
         (self.record + abi.BLOCK_LIMIT).store((self.record + abi.GEOMETRY["blocks"]).load())
 
     def _run(self) -> None:

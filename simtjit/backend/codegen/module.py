@@ -27,6 +27,8 @@ class Layout:
     parks: bool
     entry: str  # the routine that runs a worker's share of the blocks
     summed: list[int]  # the arrays that a worker may have a private copy of, counted among the program's
+    grid_words: int
+    core_records: list[int]  # their places in the frame, if a block has several cores
 
     def summed_in(self, program: Program) -> list[Memory]:
         return [[*program.parameters.arrays][number] for number in self.summed]
@@ -50,4 +52,6 @@ def lower(
     fast_launch.launcher_routine(unit)
     numbers, polling = list(map([*program.parameters.arrays].index, summed)), function.polling
     reports, work = (function.points, function.barriers), (polling.work, polling.uncounted)
-    return Lowered(unit, Layout(function.frame.total(), *reports, *work, function.parks, entry, numbers))
+    cores = range(len(program.cores)) if function.cores else ()
+    own = function.grid_words, [function.cores.place + 8 * abi.CORE_WORDS * each for each in cores if function.cores]
+    return Lowered(unit, Layout(function.frame.total(), *reports, *work, function.parks, entry, numbers, *own))

@@ -34,8 +34,8 @@ class ScalarCode(ControlFlow):
     def frame_cell(self, dtype: DType, lanes: int) -> FrameCell:
         return FrameCell(self.function.frame.per_warp(dtype.size * (lanes or 1), dtype, 1, lambda: self.warp), lanes)
 
-    def give_way(self, node: Apply) -> None:
-        self.note(node.position, DEADLOCKED, self.mask)
+    def give_way(self, node: Apply, *details: Reg) -> None:
+        self.note(node.position, node.attrs or DEADLOCKED, self.mask, *details)
         self.function.park()
 
     def _thread_count(self, node: Threads) -> Reg:

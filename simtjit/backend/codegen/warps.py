@@ -165,7 +165,7 @@ class WarpCode(ControlFlow):
             rounds.late_flag.set(abi.HEAD_BYTES + self.function.barriers.index(node.position))
         self._suspend(rounds, rounds.waiting)
 
-    def give_way(self, node: Apply) -> None:
+    def give_way(self, node: Apply, *details: Reg) -> None:
         assert self.rounds is not None
         with self.code.when(self.rounds.spinning.get().eq(0)):
             self.note(node.position, DEADLOCKED, self.mask)

@@ -87,6 +87,8 @@ class LaunchRecord:
         words[abi.FRAME_SIZE], words[abi.PARAMETERS :] = compiled.layout.frame_size // 8, list(launch.words)
         for name, size in grid.facts().items():
             words[abi.GEOMETRY[name]] = size
+        self.grid_memory = np.zeros(compiled.layout.grid_words, np.int64)
+        words[abi.GRID_MEMORY] = self.grid_memory.ctypes.data
         if launch.seed is not None:
             self._orders = np.array(launch.warp_order() + launch.block_order(), np.int64)
             words[abi.ORDERS] = self._orders.ctypes.data
@@ -141,7 +143,8 @@ class Run:
         return bool(self.compiled.entry(self.record.address, worker.address, budget))
 
     def _memory_state(self) -> bytes:
-        return digest([self.record.words, *self.launch.contents(self.compiled.program, self.compiled.written)])
+        arguments = self.launch.contents(self.compiled.program, self.compiled.written)
+        return digest([self.record.words, self.record.grid_memory, *arguments])
 
     def _supervise(self) -> float:
         """Show progress, and cancel the launch if it is late. Return how long to wait before doing so again."""

@@ -46,14 +46,20 @@ class WorkerFrames:
 
     def faults(self) -> Iterator[Fault]:
         """A block that is still parked when the launch ends is deadlocked, and its head says where."""
-        for head in self.heads.tolist():
-            if head[abi.STATE] != abi.State.FREE and head[abi.REPORT_POINT]:
-                point = self.layout.points[head[abi.REPORT_POINT] - 1]
-                details = _decoded(point, head[abi.DETAILS :])
-                fault = fault_at(point.position, point.attrs, head[abi.BLOCK], head[abi.THREAD], details)
-                if point.attrs == BARRIERS_DIFFER:  # its detail is the place of the other barrier's byte
-                    fault = fault._replace(other=self.layout.barriers[details[0] - abi.HEAD_BYTES])
-                yield fault
+        for frame, head in zip(self.bytes, self.heads.tolist(), strict=True):
+            reports = [head[abi.REPORT_POINT :]] if head[abi.STATE] != abi.State.FREE else []
+            if head[abi.STATE] == abi.State.PARKED and self.layout.core_records:
+                records = (frame[at:].view(np.int64)[: abi.CORE_WORDS].tolist() for at in self.layout.core_records)
+                reports = [each[abi.CORE_REPORT :] for each in records if each[abi.CORE_RESUMES_AT] > 0]
+            yield from (self._fault(head[abi.BLOCK], *each) for each in reports if each[0])
+
+    def _fault(self, block: int, number: int, thread: int, *words: int) -> Fault:
+        point = self.layout.points[number - 1]
+        details = _decoded(point, words)
+        fault = fault_at(point.position, point.attrs, block, thread, details)
+        if point.attrs == BARRIERS_DIFFER:  # its detail is the place of the other barrier's byte
+            fault = fault._replace(other=self.layout.barriers[details[0] - abi.HEAD_BYTES])
+        return fault
 
     def late_barriers(self) -> list[LateBarrier]:
         flags = ((each, self.bytes[:, place]) for place, each in enumerate(self.layout.barriers, abi.HEAD_BYTES))

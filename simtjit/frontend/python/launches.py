@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import inspect
 import math
-from types import FunctionType
 from typing import Any
 
 from simtjit.frontend.python.frames import CallFrame
@@ -15,9 +13,8 @@ from simtjit.frontend.python.subscripts import PendingLaunch
 from simtjit.frontend.source import Role
 from simtjit.ir.nodes import Threads
 from simtjit.ops.threads import MAX_THREADS
-from simtjit.semantics.dialects import RELAXED
 from simtjit.semantics.views import ArrayView
-from simtjit.support.dtypes import WARP_SIZE, DType
+from simtjit.support.dtypes import DType
 from simtjit.support.errors import Refusal
 from simtjit.support.vendor_errors import (
     DynamicShapeUnsupported,
@@ -60,20 +57,6 @@ class Launches(Members):
             self.run_kernel(function, arguments, threads)
         self.builder.region.statements.append(threads)
 
-    def run_on_pipe(self, pipe: str, function: FunctionType, args: list[Any]) -> None:
-        """Have one warp run one of simtjit's own relaxed kernels."""
-        builder = self.builder
-        self.context.use_on(pipe, *args)
-        threads = Threads(builder.position, (WARP_SIZE, 1, 1), WARP_SIZE, pipe=pipe, is_library=True)
-
-        def leave(item: Any) -> None:
-            builder.jump(threads)
-
-        frame = CallFrame(function, self.definition_of(function), builder.position, leave, is_library=True)
-        with builder.inside(threads.body), self.entered(frame, RELAXED, simt=True):
-            self.run_body(dict(inspect.signature(function).bind(*args).arguments))
-        builder.region.statements.append(threads)
-
     def launch(self, launch: PendingLaunch, args: list[Any], kwargs: Arguments) -> None:
         function, sizes = launch.function, launch.sizes
         if self.context.simt:
@@ -83,7 +66,7 @@ class Launches(Members):
             raise Refusal(
                 InvalidVal, f"`{function.name}` is {function.role.value}, and cannot be launched here", advice
             )
-        if not self.in_vector_section:
+        if not self.context.core.in_section or self.context.core.is_cube:
             raise Refusal(InvalidOperation, "a SIMT launch needs a section", "put it under `with pl.section_vector():`")
         if not 1 <= len(sizes) <= 3 or not all(type(size) is int and 1 <= size <= MAX_THREADS for size in sizes):
             raise Refusal(InvalidShape, f"a launch takes one to three constant integers from 1 to {MAX_THREADS}")

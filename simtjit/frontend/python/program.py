@@ -7,6 +7,7 @@ import enum
 import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from simtjit.frontend.python.captures import adopt
@@ -17,56 +18,82 @@ from simtjit.frontend.python.surprises import warn_of_surprises
 from simtjit.frontend.python.syntax import Definition
 from simtjit.frontend.python.unrolling import TracingBuilder
 from simtjit.frontend.source import SHARED_BYTES, Assignment, Role, SourceLine, Translation
-from simtjit.ir.nodes import Block
+from simtjit.ir.builder import Builder
+from simtjit.ir.nodes import Block, Jump, nodes_of, walk
 from simtjit.semantics.argument_types import ArgumentType, RecordType
 from simtjit.semantics.context import TypingContext
-from simtjit.semantics.cores import UB_BYTES_WITH_SIMT, Core
+from simtjit.semantics.cores import UB_BYTES_WITH_SIMT, Cluster, Core, Plan, Replan
+from simtjit.support.dtypes import INT64
 from simtjit.support.errors import Refusal
 
 
 class PythonSource(SourceFunction):
     def translate(self, types: Sequence[ArgumentType], constants: Mapping[str, Any], marks: bool) -> Translation:
-        has_records = any(isinstance(each, RecordType) for each in types)
-        attempt = functools.partial(self._translate, types, constants, marks, has_records)
-        try:
-            translation, context = attempt(Core(self.auto_mutex))
-        except NeedsObjects:
-            translation, context = self._translate(types, constants, marks, True, Core(self.auto_mutex))
-        if context.core.buffer.count > UB_BYTES_WITH_SIMT and context.launches_entries:
-            translation, context = attempt(Core(self.auto_mutex, UB_BYTES_WITH_SIMT))
+        plan, tracks_objects = Plan(), any(isinstance(each, RecordType) for each in types)
+        while True:
+            try:
+                translation, context = self._translate(types, constants, marks, tracks_objects, plan)
+                break
+            except NeedsObjects:
+                assert not tracks_objects
+                tracks_objects = True
+            except Replan as wish:
+                plan = wish.plan
         if not marks:  # a tool's translation follows a plain one
             warn_of_surprises(translation.program, context)
         return translation
 
     def _translate(
-        self, types: Sequence[ArgumentType], constants: Mapping[str, Any], marks: bool, tracks_objects: bool, core: Core
+        self, types: Sequence[ArgumentType], constants: Mapping[str, Any], marks: bool, tracks_objects: bool, plan: Plan
     ) -> tuple[Translation, TypingContext]:
-        root = Block()
+        root, cluster = Block(), Cluster(plan, self.auto_mutex)
         builder = TracingBuilder(root.body, self.position)
-        context = TypingContext(builder, self.dialect, simt=False, core=core, tracks_objects=tracks_objects)
+        context = TypingContext(builder, self.dialect, simt=False, tracks_objects=tracks_objects)
         context.shared_bytes = constants.get(SHARED_BYTES, 0)
         translator = Loops(context, constants, marks)
-        context.run_on_pipe = translator.run_on_pipe
         named = zip(self.signature.parameters, types, strict=True)
         declared = {name: each.declare(builder, name) for name, each in named}
         translator.originals = {name: each.item for name, each in declared.items() if isinstance(each.item, enum.Enum)}
         try:
             arguments = {name: adopt(each.item, context, name) for name, each in declared.items()}
             if self.role is Role.OUTER:
-                translator.run_kernel(self, arguments, root)
+                for context.core in _each_core(builder, cluster):
+                    translator.run_kernel(self, arguments, root)
             else:
                 translator.run_threads(self, arguments, None)
                 builder.jump(root)
         except Refusal as refusal:
             raise self.dialect.compile_error(refusal, self.position) from None
+        if cluster.lack is not None:
+            raise self.dialect.compile_error(*cluster.lack)
+        reached = min(max(each.count for each in cluster.buffers), plan.usable_bytes)
+        if context.launches_entries and reached > UB_BYTES_WITH_SIMT:
+            raise Replan(plan._replace(usable_bytes=UB_BYTES_WITH_SIMT))
+        program = self.program((parameter for each in declared.values() for parameter in each.parameters), root)
         variables = translator.variables
         translation = Translation(
-            self.program((parameter for each in declared.values() for parameter in each.parameters), root),
+            replace(program, cores=plan.cores),
             translator.captures.is_unchanged,
             lambda: (Assignment(*key, item) for key, item in variables.items()),
             functools.partial(_statements, translator.definitions.values()),
         )
         return translation, context
+
+
+def _each_core(builder: Builder, cluster: Cluster) -> Iterator[Core]:
+    """Have the builder build each core's code in turn, on its own side of a branch."""
+    names = cluster.plan.cores
+    number = builder.apply("geometry", INT64, name="core") if len(names) > 1 else None
+    for place, name in enumerate(names):
+        region = builder.region
+        if number is not None and name != names[-1]:
+            branch = builder.branch(builder.compare("eq", number, place))
+            region, builder.region = branch.then, branch.otherwise
+        with builder.inside(region):
+            yield Core(cluster, name)
+        for node in (each for top in nodes_of(region) for each in walk(top)) if name else ():
+            if not isinstance(node, (Block, Jump)):
+                node.position = replace(node.position, core=name)
 
 
 def _statements(definitions: Iterable[Definition]) -> Iterator[SourceLine]:

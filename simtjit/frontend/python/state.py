@@ -67,7 +67,7 @@ class TranslatorState:
         self.frames: list[CallFrame] = []
         self.variables: dict[tuple[Position, str], Any] = {}  # for `inspect`
         self.definitions: dict[ast.AST, Definition] = {}  # of the functions that were read
-        self.in_vector_section = self.has_generators = False
+        self.has_generators = False
         self.discarded: ast.expr | None = None  # the expression that is a statement of its own
         self.originals: dict[str, Any] = {}  # the kernel's constant arguments, as the launch gave them
         self.declarations: list[Memory] = []  # each time that one is translated

@@ -15,7 +15,7 @@ from simtjit.frontend.python.frames import CallFrame
 from simtjit.frontend.python.merge import Join
 from simtjit.frontend.python.objects import Spoilt, current
 from simtjit.frontend.python.state import NotYetTyped
-from simtjit.frontend.python.vocabulary import VectorSection
+from simtjit.frontend.python.vocabulary import Section
 from simtjit.ir.nodes import Apply, Jump, Region, Threads, Value
 from simtjit.ops import OPS
 from simtjit.ops.checks import MAX_DETAILS
@@ -29,7 +29,7 @@ from simtjit.semantics.values import (
 from simtjit.semantics.views import View
 from simtjit.support.dtypes import BOOL
 from simtjit.support.errors import CompileError, Position, Refusal
-from simtjit.support.vendor_errors import InvalidArgument, InvalidType
+from simtjit.support.vendor_errors import InvalidArgument, InvalidOperation, InvalidType
 
 
 class Statements(Assignments):
@@ -140,11 +140,16 @@ class Statements(Assignments):
         if self.context.simt:
             raise Refusal(InvalidType, "SIMT code cannot contain `with`", "sections belong in the outer kernel")
         sections = [self.evaluate(each.context_expr) for each in node.items]
-        if not all(isinstance(each, VectorSection) for each in sections) or node.items[0].optional_vars:
-            raise Refusal(InvalidType, "`with` takes only `pl.section_vector()`")
-        outer, self.in_vector_section = self.in_vector_section, True
-        self.execute(node.body)
-        self.in_vector_section = outer
+        if not all(isinstance(each, Section) for each in sections) or node.items[0].optional_vars:
+            raise Refusal(InvalidType, "`with` takes only `pl.section_vector()` and `pl.section_cube()`")
+        core, (is_cube, *others) = self.context.core, {each.is_cube for each in sections}
+        if others or (core.in_section and is_cube != core.is_cube):
+            raise Refusal(InvalidOperation, "no core is of both kinds, so none would run this section", "unnest it")
+        core.cluster.meet_section(is_cube)
+        if is_cube == core.is_cube:
+            outer, core.in_section = core.in_section, True
+            self.execute(node.body)
+            core.in_section = outer
 
 
 def _outside(frame: CallFrame, constants: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,8 @@ from simtjit.support.errors import Refusal
 from simtjit.support.vendor_errors import NotSupported
 
 _FEATURES = {
-    "the Cube core": "section_cube matmul matmul_acc matmul_mx gemm insert set_cross_core wait_cross_core",
+    "products of scaled 4- and 8-bit blocks": "matmul_mx matmul_mx_acc",
+    "the shorthand for `move` and `matmul`": "gemm",
     "`vf` register functions": "Vf vf MaskPattern LoadDist StoreDist",
     "multi-card calls": "distribute",
     "software pipelining": "pipeline",

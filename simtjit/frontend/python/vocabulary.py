@@ -93,8 +93,11 @@ class Macro(Public):
 OLD_LAUNCH = Macro("simt.launch", lambda context, function, *, threads, args: None)  # the translator does the work
 
 
-class VectorSection:
-    """What `pl.section_vector()` evaluates to."""
+@dataclass(frozen=True)
+class Section:
+    """What `pl.section_vector()` and `pl.section_cube()` evaluate to."""
+
+    is_cube: bool
 
 
 def steps(context: TypingContext, /, *bounds: Any, **keywords: Any) -> Steps:

@@ -10,11 +10,13 @@ from typing import Any
 
 from simtjit.frontend.python.vocabulary import Macro
 from simtjit.ir.nodes import Space, constant
-from simtjit.library.pypto import tile_kernels
+from simtjit.library.pypto.cores import drain
 from simtjit.library.pypto.library import NAMES, expect, form, item_of
-from simtjit.library.pypto.tile_maths import run
+from simtjit.library.pypto.parts import Part, checked
 from simtjit.library.pypto.tiles import TileView, as_tile, valid_shape, window
 from simtjit.library.pypto.transfers import tensor_window
+from simtjit.ops.tiles.scripts import Script
+from simtjit.ops.tiles.windows import Side, Window
 from simtjit.semantics import formatting, operators
 from simtjit.semantics.context import TypingContext
 from simtjit.semantics.values import Scalar, describe, dtype_of
@@ -90,6 +92,7 @@ def _dump_data(
         raise Refusal(InvalidShape, f"`offsets` and `shapes` need {rank} entries each")
     title = f"{_where(context, loc)}{'' if flag is None else f'{flag}: '}{describe(data)}, {data.memory.dtype}"
     starts = list(offsets)
+    drain("ALL", context)
     with contextlib.ExitStack() as loops:
         for axis in range(rank - 2):
             end = context.integer(operators.binary(context, "add", offsets[axis], shapes[axis]), "a size")
@@ -101,7 +104,26 @@ def _dump_data(
             if is_tensor
             else _tile_window(context, data, starts, shapes)
         )
-        run(context, tile_kernels.dump, part, title, *(1, *shapes)[-2:], pipe="S")
+        _print_items(context, f"{title}\n")
+        _dump(context, Part(part, *(1, *shapes)[-2:]))
+    drain("ALL", context)
+
+
+def _print_items(context: TypingContext, *items: Any) -> None:
+    text = formatting.Text(context)
+    for item in items:
+        text.add(item)
+    text.emit()
+
+
+def _dump(context: TypingContext, part: Part) -> None:
+    script = Script(context.builder)
+    with checked(context, "S", [part]) as operands, script.threads("S", 1):
+        elements = Window(Side(part.view.memory, part.view.tile, writes=False), *map(script.term, operands))
+        with script.count(elements.rows) as row:
+            with script.count(elements.columns) as column:
+                _print_items(context, Scalar.of(elements[row, column].value), " ")
+            _print_items(context, "\n")
 
 
 def _expect_view(data: Any) -> View:

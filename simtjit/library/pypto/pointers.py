@@ -7,14 +7,17 @@ from dataclasses import replace
 from typing import Any
 
 from simtjit.ir.nodes import Space
-from simtjit.library.pypto.library import form, item_of, size
+from simtjit.library.pypto.library import form, item_of, read_state, reserve_state, size, write_state
 from simtjit.semantics import indexing, operators
 from simtjit.semantics.context import TypingContext
+from simtjit.semantics.cores import Replan
 from simtjit.semantics.values import describe
 from simtjit.semantics.views import ArrayView, PointerView, Size, View
 from simtjit.support.dtypes import DType
 from simtjit.support.errors import Refusal
 from simtjit.support.vendor_errors import InvalidShape, InvalidType
+
+_STRIDE_WORDS = 3
 
 
 def in_global_memory(item: Any) -> ArrayView | PointerView:
@@ -64,7 +67,40 @@ def _make_tensor(context: TypingContext, x: Any, shape: Any, stride: Any = None,
     dense = tuple(_product(context, sizes[axis + 1 :]) for axis in range(len(sizes)))
     given = tuple(size(context, each, "a stride") for each in stride or ())
     start = make_ptr(context, x, dtype)
-    return ArrayView(start.memory, sizes, dense, start.offset, start.extent, start.is_null, copy_strides=given)
+    view = ArrayView(start.memory, sizes, dense, start.offset, start.extent, start.is_null, copy_strides=given)
+    if context.core.cluster.plan.sets_strides:
+        view = replace(view, stride_state=reserve_state(context, _STRIDE_WORDS))
+        write_state(context, view.stride_state, 0, 0)
+    return view
+
+
+def _stride_state(context: TypingContext, tensor: ArrayView) -> Size:
+    """Return the words that hold 1 once `set_stride` has been called, and then its strides."""
+    builder, given = context.builder, indexing.size_value(tensor.stride_state)
+    of_the_parameter = indexing.size_value(context.core.reserve(tensor.memory.root, _STRIDE_WORDS))
+    return builder.select(builder.compare("lt", given, 0), of_the_parameter, given)
+
+
+def current_strides(context: TypingContext, tensor: ArrayView, declared: list[Size]) -> list[Size]:
+    if not context.core.cluster.plan.sets_strides:
+        return declared
+    builder, state = context.builder, _stride_state(context, tensor)
+    is_set = builder.compare("eq", read_state(context, state).value, 1)
+    pairs = ((read_state(context, state, word).value, each) for word, each in enumerate(declared, 1))
+    return [builder.select(is_set, new, indexing.size_value(old)) for new, old in pairs]
+
+
+@form("set_stride")
+def _set_stride(context: TypingContext, tensor: Any, stride: Any) -> None:
+    """Give later copies the `[row, column]` strides of their window in this Tensor. Offsets keep the old strides."""
+    plan = context.core.cluster.plan
+    if not isinstance(in_global_memory(tensor), ArrayView) or not isinstance(stride, tuple) or len(stride) != 2:
+        raise Refusal(InvalidShape, "`pl.set_stride` takes a Tensor, and `[row, column]`")
+    if not plan.sets_strides:
+        raise Replan(plan._replace(sets_strides=True))
+    state = _stride_state(context, tensor)
+    for word, item in enumerate((1, *stride)):
+        write_state(context, state, word, item_of(size(context, item, "a stride")))
 
 
 def _product(context: TypingContext, sizes: tuple[Size, ...]) -> Size:

@@ -1,14 +1,13 @@
-"""Tiles: views of a core's one byte-addressed Unified Buffer. Valid shapes and cursors are run-time state."""
+"""Tiles: views of the chip's byte-addressed memories. Valid shapes and cursors are run-time state."""
 
 from __future__ import annotations
 
+import functools
 from dataclasses import dataclass, replace
 from typing import Any
 
 from simtjit.frontend.python.vocabulary import Macro
 from simtjit.library.pypto.library import (
-    NAMES,
-    choices,
     expect,
     fixed,
     form,
@@ -18,10 +17,10 @@ from simtjit.library.pypto.library import (
     size,
     write_state,
 )
+from simtjit.library.pypto.tile_types import ALIGNMENT, ROOMS, TileType
 from simtjit.semantics import indexing, operators
 from simtjit.semantics.context import TypingContext
-from simtjit.semantics.cores import UB_BYTES
-from simtjit.semantics.values import Axes, Handle, constant_integer, describe, is_literal
+from simtjit.semantics.values import Axes, Handle, describe, is_literal
 from simtjit.semantics.views import ArrayView, Size
 from simtjit.support.dtypes import DType
 from simtjit.support.errors import Refusal
@@ -30,59 +29,15 @@ from simtjit.support.vendor_errors import (
     InvalidFormat,
     InvalidOperation,
     InvalidShape,
+    InvalidTile,
     InvalidType,
     InvalidVal,
     NotSupported,
     OutOfRange,
 )
 
-MemorySpace = choices("MemorySpace", "Vec Mat Left Right Acc Bias Scaling ScaleLeft ScaleRight DDR")
-TilePad = choices("TilePad", "null zero max min")
-NAMES.update({layout: layout for layout in ("ND", "DN", "NZ", "ZN", "NN", "ZZ")})
-ALIGNMENT = 32
 MUTEX_IDS, AUTOMATIC_IDS = 32, 31  # those that `"auto"` takes come after those that users can name
-
-
-@dataclass(frozen=True, kw_only=True)
-class TileType(Handle):
-    """A description of a Tile. It owns no memory."""
-
-    shape: Any
-    dtype: Any
-    target_memory: Any = MemorySpace.Vec
-    valid_shape: Any = None
-    layout: Any = None
-    fractal: Any = None
-    pad: Any = None
-    compact: Any = None
-
-    only_inside_kernels = True
-
-    def attribute(self, context: TypingContext, name: str) -> Any:
-        return getattr(self, name) if name in vars(self) else super().attribute(context, name)
-
-    @property
-    def bytes(self) -> int:
-        return self.shape[0] * self.shape[1] * self.dtype.size
-
-    def checked(self, context: TypingContext) -> TileType:
-        if self.target_memory not in (MemorySpace.Vec, None):
-            raise Refusal(
-                NotSupported, f"simtjit does not simulate the Cube core, or its Tiles in {self.target_memory}"
-            )
-        shape = tuple(map(constant_integer, self.shape)) if isinstance(self.shape, (tuple, list)) else ()
-        if len(shape) != 2 or not all(each is not None and each > 0 for each in shape):
-            raise Refusal(
-                InvalidShape, "a Tile's shape is two positive constants", "set a run-time size with `pl.set_validshape`"
-            )
-        if context.dtype(self.dtype).bits < 8 or self.layout not in (None, "ND", "DN"):
-            raise Refusal(NotSupported, "simtjit's Tiles have the layout ND or DN, and elements of 8 bits or more")
-        valid = (-1, -1) if self.valid_shape is None else self.valid_shape
-        if not isinstance(valid, (tuple, list)) or len(valid) != 2 or 0 in valid:
-            raise Refusal(InvalidShape, "`valid_shape` is two positive constants; -1 leaves one settable")
-        valid = tuple(fixed(each, "a valid size", -1, most or 0) for each, most in zip(valid, shape, strict=True))
-        pad = self.pad if isinstance(self.pad, TilePad) else TilePad(fixed(self.pad or 0, "`pad`", 0, 3))
-        return TileType(shape=shape, dtype=self.dtype, valid_shape=valid, layout=self.layout or "ND", pad=pad)
+PHASE_MUTEX = MUTEX_IDS + AUTOMATIC_IDS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,27 +68,36 @@ class TileView(ArrayView):
             return indexing.read(context, self, indices)
         if context.simt:
             raise Refusal(InvalidOperation, "SIMT code cannot slice a Tile", "index single elements")
+        if self.type.space != "Vec":
+            raise Refusal(NotSupported, "simtjit does not slice the Cube core's Tiles", "pass `offset` to `pl.move`")
         if len(indices) != 2 or not all(isinstance(each, slice) and each.step in (None, 1) for each in indices):
             raise Refusal(InvalidShape, "a window of a Tile is `tile[r0:r1, c0:c1]`")
         starts, lengths = zip(
             *(_clamped(context, *each) for each in zip(indices, self.shape, strict=True)), strict=True
         )
         part = window(context, self, starts, lengths)
+        apply = functools.partial(operators.binary, context)
+        axes = zip(starts, lengths, valid_shape(context, self), strict=True)
+        valid = [apply("min", length, apply("max", apply("subtract", end, start), 0)) for start, length, end in axes]
         return _with_valid_shape(
-            context, replace(part, type=replace(self.type, valid_shape=(-1, -1)), is_slice=True), lengths
+            context, replace(part, type=replace(self.type, valid_shape=(-1, -1)), is_slice=True), valid
         )
 
     def enter_simt(self, name: str, function: str) -> None:
-        if self.is_slice or self.type.layout != "ND":
+        if self.is_slice or self.type.layout != "ND" or self.type.space != "Vec":
             category = InvalidOperation if self.is_slice else InvalidFormat
-            raise Refusal(category, "a SIMT function takes only whole Tiles of ND layout")
+            raise Refusal(category, "a SIMT function takes only whole Tiles of ND layout, in the Unified Buffer")
 
     def use_on(self, context: TypingContext, pipe: str) -> None:
+        space, is_cube = self.type.space, context.core.is_cube
+        if pipe == "S" and space != "Vec":
+            raise Refusal(InvalidOperation, f"scalar code cannot reach the elements of a Tile in `{space}`")
+        if is_cube != (pipe == "FIX" if space == "Vec" else pipe != "MTE3"):
+            own, other = ("Cube", "vector") if is_cube else ("vector", "Cube")
+            problem = f"this is work for a {other} core, but a {own} core runs it"
+            raise Refusal(InvalidOperation, problem, f"put it under `with pl.section_{other.lower()}():`")
         if self.mutexes != 0:
             context.builder.effect("pipe_event", indexing.size_value(self.mutexes), event="auto_mutex", pipes=(pipe,))
-
-
-NAMES["TileType"] = TileType
 
 
 def _clamped(context: TypingContext, part: slice, length: Size) -> tuple[Any, Any]:
@@ -157,10 +121,12 @@ def window(context: TypingContext, tile: TileView, starts: Any, lengths: Any) ->
     return replace(indexing.advanced(context, tile, shift), shape=shape, extent=size(context, left, ""))
 
 
-def as_tile(item: Any, role: str = "this argument") -> TileView:
+def as_tile(item: Any, role: str = "this argument", space: str | None = None) -> TileView:
     if not isinstance(item, TileView):
         advice = "take one with `.current()` or `.next()`" if isinstance(item, TileGroup) else ""
         raise Refusal(InvalidType, f"{role} must be a Tile, not {describe(item)}", advice)
+    if space not in (None, item.type.space):
+        raise Refusal(InvalidTile, f"{role} must be a Tile in `{space}`, not in `{item.type.space}`")
     return item
 
 
@@ -180,27 +146,27 @@ def _initially_valid(description: TileType) -> list[int]:
 
 
 def _place(context: TypingContext, description: TileType, address: Any) -> int:
-    start = fixed(address, "a Tile's address", 0, UB_BYTES)
-    if start % ALIGNMENT:
-        raise Refusal(InvalidVal, f"a Tile's address must be a multiple of {ALIGNMENT}, not {start}")
-    if start + description.bytes > UB_BYTES:
-        problem = f"this Tile ends at byte {start + description.bytes}, and the Unified Buffer has {UB_BYTES} for Tiles"
+    room = ROOMS[description.space]
+    start = fixed(address, "a Tile's address", 0, room.bytes)
+    if start % room.alignment:
+        raise Refusal(InvalidVal, f"a Tile's address must be a multiple of {room.alignment}, not {start}")
+    if start + description.bytes > room.bytes:
+        problem = f"this Tile ends at byte {start + description.bytes}, and {room.title} has {room.bytes} for Tiles"
         raise Refusal(OutOfRange, problem, "use a smaller Tile, or a lower address")
-    context.core.place_tile(start, description.bytes)
+    context.core.place_tile(description.space, start, description.bytes)
     return start
 
 
 def _view(context: TypingContext, description: TileType, start: Any, state: Size, mutexes: Any) -> TileView:
     (rows, columns), width = description.shape, description.dtype.size
     offset = context.integer(operators.binary(context, "floor_divide", start, width), "")
+    root, usable = context.core.memory(description.space), context.core.cluster.plan.usable_bytes
     extent: Any = rows * columns
-    if context.core.usable_bytes < context.core.buffer.count:  # the rest is the SIMT data cache
-        room = operators.binary(
-            context, "floor_divide", operators.binary(context, "subtract", context.core.usable_bytes, start), width
-        )
+    if description.space == "Vec" and usable < root.count:  # the rest is the SIMT data cache
+        room = operators.binary(context, "floor_divide", operators.binary(context, "subtract", usable, start), width)
         extent = operators.binary(context, "max", operators.binary(context, "min", room, extent), 0)
-    strides = (columns, 1) if description.layout == "ND" else (1, rows)
-    memory, mutexes = context.alias(context.core.buffer, description.dtype, "Tile"), size(context, mutexes, "")
+    strides = (1, rows) if description.is_column_major else (columns, 1)
+    memory, mutexes = context.alias(root, description.dtype, "Tile"), size(context, mutexes, "")
     return TileView(
         memory,
         description.shape,
@@ -216,7 +182,7 @@ def _view(context: TypingContext, description: TileType, start: Any, state: Size
 
 @form("make_tile")
 def _make_tile(context: TypingContext, tile_type: Any, *, addr: Any, size: Any = None) -> TileView:
-    """Return a Tile at byte `addr` of the Unified Buffer."""
+    """Return a Tile at byte `addr` of its memory."""
     description = expect(tile_type, TileType, "the type").checked(context)
     view = _view(context, description, _place(context, description, addr), 0, 0)
     return _with_valid_shape(context, view, _initially_valid(description))
@@ -275,23 +241,23 @@ def _make_tile_group(
     bwd_ids: Any = None,
 ) -> TileGroup:
     """Return a ring of Tiles. Take one with `.next()`, `.current()`, `.previous()` or an index."""
+    mutex_ids = None if mutex_ids == () else mutex_ids
     description, listed = expect(type, TileType, "`type`").checked(context), isinstance(mutex_ids, tuple)
+    most = ROOMS[description.space].bytes
     if not listed and (mutex_ids not in (None, "auto") or depth is None):
         raise Refusal(InvalidArgument, "a group needs a list of `mutex_ids`, or else a `depth`")
-    if mutex_ids is not None and not context.core.auto_mutex:
-        raise Refusal(InvalidArgument, "`mutex_ids` needs `auto_mutex=True`", "pass `mutex_ids=None` and a `depth`")
-    count = fixed(len(mutex_ids) if depth is None else depth, "the number of slots", 1, UB_BYTES // ALIGNMENT)
+    count = fixed(len(mutex_ids) if depth is None else depth, "the number of slots", 1, most // ALIGNMENT)
     if not isinstance(addrs, tuple):
-        addrs = [fixed(addrs, "`addrs`", 0, UB_BYTES) + slot * description.bytes for slot in range(count)]
+        addrs = [fixed(addrs, "`addrs`", 0, most) + slot * description.bytes for slot in range(count)]
     if len(addrs) != count or (listed and len(mutex_ids) != count):
         raise Refusal(InvalidArgument, f"`addrs` and `mutex_ids` need one entry for each of the {count} slots")
-    placed = len(context.core.buffer.tiles)
+    placed = context.core.tile_count
     mutexes = [1 << MUTEX_IDS + (placed + slot) % AUTOMATIC_IDS if mutex_ids else 0 for slot in range(count)]
     for slot, ids in enumerate(mutex_ids if listed else ()):
         mutexes[slot] = sum(
             {1 << fixed(each, "a mutex id", 0, 31) for each in (ids if isinstance(ids, tuple) else (ids,))}
         )
-    return _group(context, description, addrs, tuple(mutexes), None)
+    return _group(context, description, addrs, tuple(each * context.core.cluster.auto_mutex for each in mutexes), None)
 
 
 @form("reinterpret")

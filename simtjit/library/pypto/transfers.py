@@ -1,45 +1,42 @@
-"""`load`, `store` and `move`: copies of a Tile's valid window."""
+"""`load` and `store`: copies between a Tile's valid region and a Tensor."""
 
 from __future__ import annotations
 
 import functools
-import inspect
-import math
 from dataclasses import replace
 from typing import Any
 
-from simtjit.ir.nodes import Value, constant
-from simtjit.library.pypto import tile_kernels
+from simtjit.ir.nodes import constant
+from simtjit.library.pypto.drains import drain_of, drain_to_strips
 from simtjit.library.pypto.library import choices, expect, form, item_of
-from simtjit.library.pypto.pointers import flat, in_global_memory
-from simtjit.library.pypto.tile_maths import run
-from simtjit.library.pypto.tiles import ALIGNMENT, TileView, as_tile, valid_shape, window
-from simtjit.ops import Intrinsic, Visibility
+from simtjit.library.pypto.parts import Part, compute, copy, valid_part, with_strides
+from simtjit.library.pypto.pointers import current_strides, flat, in_global_memory
+from simtjit.library.pypto.products import STPhase, phased
+from simtjit.library.pypto.tile_types import ALIGNMENT
+from simtjit.library.pypto.tiles import TileView, as_tile, valid_shape
 from simtjit.semantics import indexing, operators
 from simtjit.semantics.context import TypingContext
-from simtjit.semantics.values import Element, Scalar, is_literal
+from simtjit.semantics.values import Scalar, is_literal
 from simtjit.semantics.views import ArrayView
 from simtjit.support.dtypes import BF16, FP16, FP32, INT8, INT16, INT32, INT64, RAW_BYTE
 from simtjit.support.errors import Refusal
 from simtjit.support.vendor_errors import (
     InvalidArgument,
+    InvalidOperation,
     InvalidShape,
-    InvalidType,
     InvalidVal,
     NotSupported,
     OutOfRange,
 )
 
 AtomicType = choices("AtomicType", "AtomicNone AtomicAdd")
-MAX_STRIDE = 1 << 44  # times a Tile's rows or columns, it cannot overflow
-_EDGE_ADVICE = "nothing is clipped: shrink the window with `pl.set_validshape`"
 
 
 def tensor_window(context: TypingContext, tensor: Any, offsets: Any, order: Any) -> ArrayView:
     """Return a 2-D view whose first element is at `offsets`, and whose axes are the Tensor's `order`."""
     rank = len(in_global_memory(tensor).shape)
     if rank and tensor.layout != "ND":
-        raise Refusal(NotSupported, f"simtjit does not implement Tensors of {tensor.layout} layout")
+        raise Refusal(NotSupported, f"simtjit does not implement Tensors of {tensor.layout} layout here")
     if not rank or not isinstance(offsets, tuple) or len(offsets) != rank:
         raise Refusal(InvalidShape, f"`offsets` needs one entry for each of the Tensor's {rank} axes")
     strides = tensor.copy_strides or tensor.strides
@@ -49,6 +46,7 @@ def tensor_window(context: TypingContext, tensor: Any, offsets: Any, order: Any)
         start = Scalar.of(context.integer(offset, "an offset"))
         tensor = indexing.advanced(context, tensor, operators.binary(context, "multiply", start, item_of(stride)))
     steps = [tensor.shape[0] if axis is None else strides[axis] for axis in _axes(rank, order)]
+    steps = current_strides(context, tensor, steps)
     return replace(tensor, shape=(indexing.UNKNOWN_LENGTH,) * 2, strides=tuple(steps), copy_strides=())
 
 
@@ -61,48 +59,10 @@ def _axes(rank: int, order: Any) -> tuple[Any, ...]:
     return order
 
 
-def _checked_side(context: TypingContext, view: ArrayView, rows: Value, columns: Value) -> list[Value]:
-    """Check the window's lowest and highest elements, and return its offset and strides."""
-    builder, name = context.builder, view.memory.name
-    start, strides = view.offset or constant(0, INT64), [indexing.size_value(each) for each in view.strides]
-    ends = dict.fromkeys(("min", "max"), constant(0, INT64) if view.is_window else start)
-    for count, stride in zip((rows, columns), strides, strict=True):
-        limit = constant(MAX_STRIDE, INT64)
-        context.require_below(
-            builder.apply("abs", INT64, stride), limit, "out-of-bounds", "the stride {0} is too large", ""
-        )
-        reach = builder.binary("multiply", builder.binary("subtract", count, 1), stride)
-        ends = {op: builder.binary("add", end, builder.binary(op, reach, 0)) for op, end in ends.items()}
-    for end in ends.values():
-        problem = f"this copy reaches element {{0}} of `{name}`, which has {{1}}"
-        context.require_below(end, indexing.size_value(view.extent or 0), "out-of-bounds", problem, _EDGE_ADVICE)
-    return [start, *strides]
-
-
-def _copy(context: TypingContext, pipe: str, target: ArrayView, source: ArrayView, shape: tuple[Any, Any]) -> None:
-    if target.memory.dtype.bits != source.memory.dtype.bits:
-        problem = f"a copy keeps bits, so {source.memory.dtype} cannot become {target.memory.dtype}"
-        raise Refusal(InvalidType, problem, "use a Tile of the same width, and then `pl.cast`")
-    builder, (rows, columns) = context.builder, (context.convert(each, INT64) for each in shape)
-    context.use_on(pipe, target, source)
-    with builder.when(builder.compare("lt", constant(0, INT64), builder.binary("min", rows, columns))):
-        sides = [*_checked_side(context, target, rows, columns), *_checked_side(context, source, rows, columns)]
-        builder.effect(
-            "copy",
-            rows,
-            columns,
-            *sides,
-            **target.access_attrs,
-            source=source.memory,
-            source_tile=source.tile,
-            pipe=pipe,
-        )
-
-
 def _window_for(context: TypingContext, tile: Any, tensor: Any, offsets: Any, order: Any, by_tiles: bool) -> ArrayView:
     description = as_tile(tile).type
-    line = description.shape[description.layout == "ND"] * description.dtype.size
-    if line % ALIGNMENT:
+    line = description.shape[not description.is_column_major] * description.dtype.size
+    if line % ALIGNMENT and description.space == "Vec":
         problem = f"a Tile that is loaded or stored needs rows of a multiple of {ALIGNMENT} bytes, not {line}"
         raise Refusal(InvalidShape, problem, "pad the Tile, and set its valid shape")
     if by_tiles and isinstance(offsets, tuple) and offsets:
@@ -114,18 +74,26 @@ def _window_for(context: TypingContext, tile: Any, tensor: Any, offsets: Any, or
     return tensor_window(context, tensor, offsets, order)
 
 
+def _space_of(tile: Any, name: str, *allowed: str) -> str:
+    if (space := as_tile(tile).type.space) not in allowed:
+        problem = f"`pl.{name}` takes a Tile in `{allowed[0]}` or `{allowed[1]}`, not in `{space}`"
+        raise Refusal(InvalidOperation, problem, "reach the other memories with `pl.move`")
+    return space
+
+
 def _load(by_tiles: bool, context: TypingContext, tile: Any, tensor: Any, offsets: Any, *, order: Any = None) -> None:
+    space = _space_of(tile, "load", "Vec", "Mat")
     source = _window_for(context, tile, tensor, offsets, order, by_tiles)
     shape = valid_shape(context, tile)
-    _copy(context, "MTE2", tile, source, shape)
-    if not tile.is_slice:
+    copy(context, "MTE2", tile, Part(source, *shape))
+    if space == "Vec" and not tile.is_slice:
         _poison_row_ends(context, tile, shape)
 
 
 def _poison_row_ends(context: TypingContext, tile: TileView, shape: tuple[Any, Any]) -> None:
     """The chip leaves the rest of each row's last 32-byte block undefined."""
     builder, description = context.builder, tile.type
-    along = int(description.layout == "ND")
+    along = int(not description.is_column_major)
     width, (lines, used) = description.dtype.size, (shape[1 - along].value, shape[along].value)
     used = builder.binary("multiply", used, width)
     rest = builder.binary("and", builder.apply("negate", INT64, used), ALIGNMENT - 1)
@@ -134,16 +102,6 @@ def _poison_row_ends(context: TypingContext, tile: TileView, shape: tuple[Any, A
     sides = (first, *(constant(each, INT64) for each in (pitch, 1, 0, 0, 0)))
     with builder.when(builder.compare("ne", rest, 0)):
         builder.effect("copy", lines, rest, *sides, memory=tile.memory.root, source=poison, pipe="MTE2")
-
-
-def _add_to(context: TypingContext, element: Element, value: Scalar) -> None:
-    offset = indexing.locate(context, element.view, element.indices)
-    context.builder.effect("atomic_add", offset, value.value, memory=element.view.memory)
-
-
-_ADD = Intrinsic(
-    "", _add_to, inspect.signature(lambda element, value: None), "", Visibility.INTERNAL, frozenset({"element"})
-)
 
 
 def _store(
@@ -155,16 +113,33 @@ def _store(
     *,
     order: Any = None,
     atomic: Any = AtomicType.AtomicNone,
+    relu_pre_mode: Any = None,
+    scale: Any = None,
+    phase: Any = None,
 ) -> None:
-    target = _window_for(context, tile, tensor, offsets, order, by_tiles)
-    if order is not None and order[0] > order[1]:
-        raise Refusal(InvalidArgument, "only `load` can transpose", "give `order` in rising order")
-    if expect(atomic, AtomicType, "`atomic`") is AtomicType.AtomicNone:
-        _copy(context, "MTE3", target, tile, valid_shape(context, tile))
-    elif tile.memory.dtype is target.memory.dtype and tile.memory.dtype in (FP32, FP16, BF16, INT8, INT16, INT32):
-        context.run_on_pipe("MTE3", tile_kernels.add_atomically, [_ADD, target, *valid_shape(context, tile), tile])
-    else:
+    space, dtype = _space_of(tile, "store", "Vec", "Acc"), in_global_memory(tensor).memory.dtype
+    adds = expect(atomic, AtomicType, "`atomic`") is AtomicType.AtomicAdd
+    if order is not None and _axes(len(tensor.shape), order) != tuple(sorted(order)):
+        raise Refusal(InvalidArgument, "only `load` can transpose, so here the order must be ascending")
+    if adds and (
+        dtype not in (FP32, FP16, BF16, INT8, INT16, INT32) or (space == "Vec" and tile.memory.dtype is not dtype)
+    ):
         raise Refusal(NotSupported, "an atomic store needs one dtype on both sides: a float, int8, int16 or int32")
+    if space == "Vec":
+        if any(each is not None for each in (relu_pre_mode, scale, phase)):
+            raise Refusal(InvalidArgument, "only a store from `Acc` takes `relu_pre_mode`, `scale` or `phase`")
+        target, source = _window_for(context, tile, tensor, offsets, order, by_tiles), valid_part(context, tile)
+        if adds:
+            return compute(context, source.of(target), [tile], pipe="MTE3", adds_atomically=True)
+        return copy(context, "MTE3", target, source)
+    drain = drain_of(context, tile, dtype, relu_pre_mode, scale)
+    if isinstance(scale, TileView) and (drain.has_relu or phase not in (None, STPhase.Unspecified)):
+        raise Refusal(InvalidArgument, "a store with a Tile of scales takes neither `relu_pre_mode` nor `phase`")
+    with phased(context, "FIX", phase, STPhase):
+        if getattr(tensor, "layout", "") == "NZ":
+            return drain_to_strips(context, tensor, offsets, drain, adds)
+        target = _window_for(context, tile, tensor, offsets, order, by_tiles)
+        return drain.run(context, target, (0, 0), valid_shape(context, tile), adds)
 
 
 for _suffix, _by_tiles in (("", False), ("_tile", True)):
@@ -173,31 +148,9 @@ for _suffix, _by_tiles in (("", False), ("_tile", True)):
     form(f"store{_suffix}", doc=f"Copy a Tile's valid region to {_where}.")(functools.partial(_store, _by_tiles))
 
 
-@form("move")
-def _move(context: TypingContext, dst: Any, src: Any, offset: Any = None) -> None:
-    """Copy one Tile to another. The smaller one's valid shape is the window, and `offset` places it in the larger."""
-    into_larger = math.prod(as_tile(dst).type.shape) > math.prod(as_tile(src).type.shape)
-    is_same_size = dst.type.shape == src.type.shape
-    shape = valid_shape(context, src if into_larger or is_same_size else dst)
-    if offset is not None:
-        if not isinstance(offset, tuple) or len(offset) != 2:
-            raise Refusal(InvalidShape, "`offset` is `[row, column]`")
-        larger = dst if into_larger else src
-        for start, length in zip(offset, larger.shape, strict=True):
-            problem = "the offset {0} is outside an axis of {1}"
-            context.require_below(
-                context.integer(start, "an offset"), indexing.size_value(length), "out-of-bounds", problem, ""
-            )
-        part = window(context, larger, offset, shape)
-        dst, src = (part, src) if into_larger else (dst, part)
-    _copy(context, "V", dst, src, shape)
-
-
 @form("init_output")
 def _init_output(context: TypingContext, tensor: Any, *, offset: Any = 0, size: Any, value: Any = 0) -> None:
     """Set `size` elements of a Tensor to `value`, from the flat `offset` on."""
-    view, bounds = (
-        flat(in_global_memory(tensor)),
-        (Scalar.of(context.integer(each, "a count")) for each in (offset, size)),
-    )
-    run(context, tile_kernels.fill, view, *bounds, Scalar.of(context.stored(value, view.memory.dtype)), pipe="MTE3")
+    start = indexing.advanced(context, flat(in_global_memory(tensor)), offset)
+    row = Part(with_strides(start, 0, 1), 1, Scalar.of(context.integer(size, "a count")))
+    compute(context, row, [context.stored(value, row.dtype)], pipe="MTE3")
