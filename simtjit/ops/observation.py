@@ -118,6 +118,19 @@ class Unset(Operator):
         return exact.filled(node.dtype.poison, node.dtype, WARP_SIZE)
 
 
+@register("standing_for")
+class StandingFor(Operator):
+    """Its first operand, which the sanitizer takes to be computed from the others, and from them alone."""
+
+    signature, chip_cycles = Signature((VALUE,), VALUE, rest=VALUE.any), 0
+
+    def expand(self, builder: Builder, node: Apply, operands: Sequence[Value], scope: Scope) -> Value:
+        return operands[0]
+
+    def reference(self, warp: Warp, node: Apply, value: Lanes, *others: Lanes) -> Lanes:
+        return value
+
+
 @register("address")
 class Address(Operator):
     """Where element 0 of the memory `of` is."""

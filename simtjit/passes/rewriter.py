@@ -116,7 +116,7 @@ class Rewriter:
         self.builder.region.statements.append(copy)
 
     def branch(self, source: If) -> None:
-        self.builder.region.end = copy = If(self.new(source.condition), source.position)
+        self.builder.region.end = copy = If(self.new(source.condition), source.position, is_written=source.is_written)
         self.region(source.then, copy.then)
         self.region(source.otherwise, copy.otherwise)
 

@@ -104,6 +104,8 @@ def jit(
     )
 
     def decorate(function: Function) -> Any:
+        if isinstance(function, Kernel) and function.role is Role.OUTER:  # the vendor's passes it on, as plain Python
+            return function
         if mode != "simt" and callable(function) and not _has_kernel_annotation(function):
             return functools.wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
         role = Role.STANDALONE if mode == "simt" else Role.OUTER

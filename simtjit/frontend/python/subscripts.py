@@ -109,7 +109,8 @@ class Subscripts(Expressions):
             problem = f"index {known} is outside {describe(items)}"
             context.require(constant(False, BOOL), "out-of-bounds", problem, "guard the access with an `if`")
             return items[0]
-        if is_literal(index) or not context.dialect.has_python_values or not items:
+        is_relaxed = context.dialect.has_python_values
+        if is_literal(index) or (context.simt and not is_relaxed) or not items:
             return indexing.tuple_item(context, items, index)
         if context.tracks_objects and known is not None:
             return indexing.tuple_item(context, items, known)
@@ -120,7 +121,8 @@ class Subscripts(Expressions):
             return indexing.tuple_item(context, items, index)
         if all(are_alike(items[0], each) for each in items):
             return self._one_of(items, [self._tuple_item(column, index) for column in zip(*items, strict=True)])
-        self.prefer_a_constant(index)
+        if is_relaxed:
+            self.prefer_a_constant(index)
         place = indexing.tuple_item(context, tuple(range(len(items))), index)
         chosen = items[-1]
         for number, item in enumerate(items[:-1]):
@@ -129,7 +131,8 @@ class Subscripts(Expressions):
         if isinstance(chosen, Unusable):
             if chosen.needs_objects:
                 self.need_objects()
-            problem = "a run-time index needs items of one kind: numbers, or arrays of one dtype and rank"
+            kinds = "arrays of one dtype and rank" if is_relaxed else "Tiles of one type"
+            problem = f"a run-time index needs items of one kind: numbers, or {kinds}"
             raise Refusal(InvalidType, problem, "use a constant index, or loop over the items")
         return chosen
 

@@ -6,16 +6,18 @@ import contextlib
 import functools
 import os
 import re
+from collections.abc import Callable
 from typing import Any
 
 from simtjit.frontend.python.vocabulary import Macro
 from simtjit.ir.nodes import Space, constant
 from simtjit.library.pypto.cores import drain
+from simtjit.library.pypto.drains import strip_width
 from simtjit.library.pypto.library import NAMES, expect, form, item_of
-from simtjit.library.pypto.parts import Part, checked
+from simtjit.library.pypto.parts import Part, checked, require_within, with_strides
 from simtjit.library.pypto.tiles import TileView, as_tile, valid_shape, window
 from simtjit.library.pypto.transfers import tensor_window
-from simtjit.ops.tiles.scripts import Script
+from simtjit.ops.tiles.scripts import Script, Term
 from simtjit.ops.tiles.windows import Side, Window
 from simtjit.semantics import formatting, operators
 from simtjit.semantics.context import TypingContext
@@ -99,13 +101,16 @@ def _dump_data(
             starts[axis] = Scalar.of(
                 loops.enter_context(context.builder.count(context.integer(offsets[axis], "an offset"), end))
             )
-        part = (
-            tensor_window(context, data, tuple(starts), None)
-            if is_tensor
-            else _tile_window(context, data, starts, shapes)
-        )
         _print_items(context, f"{title}\n")
-        _dump(context, Part(part, *(1, *shapes)[-2:]))
+        if getattr(data, "layout", "") == "NZ":
+            _dump_strips(context, data, starts, shapes)
+        else:
+            part = (
+                tensor_window(context, data, tuple(starts), None)
+                if is_tensor
+                else _tile_window(context, data, starts, shapes)
+            )
+            _dump(context, Part(part, *(1, *shapes)[-2:]), shapes, lambda elements, i, j: elements[i, j])
     drain("ALL", context)
 
 
@@ -116,14 +121,28 @@ def _print_items(context: TypingContext, *items: Any) -> None:
     text.emit()
 
 
-def _dump(context: TypingContext, part: Part) -> None:
+def _dump(context: TypingContext, part: Part, shape: Any, read: Callable[[Window, Term, Term], Term]) -> None:
     script = Script(context.builder)
+    rows, columns = (script.term(context.integer(each, "a size")) for each in (1, *shape)[-2:])
     with checked(context, "S", [part]) as operands, script.threads("S", 1):
         elements = Window(Side(part.view.memory, part.view.tile, writes=False), *map(script.term, operands))
-        with script.count(elements.rows) as row:
-            with script.count(elements.columns) as column:
-                _print_items(context, Scalar.of(elements[row, column].value), " ")
+        with script.count(rows) as row:
+            with script.count(columns) as column:
+                _print_items(context, Scalar.of(read(elements, row, column).value), " ")
             _print_items(context, "\n")
+
+
+def _dump_strips(context: TypingContext, tensor: Any, starts: Any, shape: Any) -> None:
+    width, (rows, columns) = strip_width(tensor), tensor.shape
+    require_within(context, tensor, starts, (0, 0))
+    require_within(context, tensor, starts, shape)
+    top, left = (Term(context.builder, context.integer(each, "an offset")) for each in starts)
+
+    def read(flat: Window, row: Term, column: Term) -> Term:
+        within = (left + column) & width - 1
+        return flat[0, (left + column - within) * rows + (top + row) * width + within]
+
+    _dump(context, Part(with_strides(tensor, 0, 1), 1, rows * columns), shape, read)
 
 
 def _expect_view(data: Any) -> View:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from simtjit.ir.nodes import Constant, Value, constant
 from simtjit.library.pypto.library import choices, expect, write_state
-from simtjit.library.pypto.parts import Part, compute, copy, part_at, retyped, valid_part, with_strides
+from simtjit.library.pypto.parts import compute, copy, part_at, require_within, retyped, valid_part, with_strides
 from simtjit.library.pypto.tile_types import ALIGNMENT
 from simtjit.library.pypto.tiles import TileView, as_tile, window
 from simtjit.ops.tiles.formulas import SIGNED_AT, Step
@@ -94,39 +94,43 @@ def _factor(context: TypingContext, scale: Any) -> Value | TileView:
     raise Refusal(InvalidType, f"{describe(scale)} cannot be a scale", advice)
 
 
-def drain_to_buffer(context: TypingContext, ub: TileView, drain: Drain, mode: Any) -> None:
+def drain_to_buffer(context: TypingContext, ub: TileView, drain: Drain, mode: Any, offset: Any) -> None:
     """The halves are those of the valid shape, rounded up. That size stays in `acc`, as it does on a card."""
     acc, apply = drain.acc, functools.partial(operators.binary, context)
     targets = [
         replace(ub, memory=context.alias(each, ub.memory.dtype, "Tile")) for each in context.core.cluster.buffers
     ]
     mode, (_, *size) = expect(mode or AccToVecMode.SingleModeVec0, AccToVecMode, "the mode"), valid_part(context, acc)
+    if offset != (0, 0):
+        require_within(context, acc, offset, size)
     if mode.value < len(targets):
-        return drain.run(context, targets[mode.value], (0, 0), size)
+        return drain.run(context, targets[mode.value], offset, size)
     if not drain.is_plain:
         raise Refusal(InvalidArgument, "a split drain can neither scale nor change the dtype", "use a single mode")
     axis, unit = (0, 1) if mode is AccToVecMode.DualModeSplitM else (1, STRIP_ROWS)
     half = apply("multiply", apply("floor_divide", apply("add", size[axis], 2 * unit - 1), 2 * unit), unit)
     middle = apply("min", half, size[axis])
     for target, start, stop in zip(targets, (0, middle), (middle, size[axis]), strict=True):
-        starts, lengths = [0, 0], list(size)
-        starts[axis], lengths[axis] = start, apply("subtract", stop, start)
+        starts, lengths = list(offset), list(size)
+        starts[axis], lengths[axis] = apply("add", offset[axis], start), apply("subtract", stop, start)
         drain.run(context, target, starts, lengths)
     return write_state(context, acc.state, axis, apply("multiply", half, 2))
 
 
+def strip_width(tensor: ArrayView) -> int:
+    """An NZ Tensor is upright strips of 32 bytes, one after another. Return their width in elements."""
+    width, shape = ALIGNMENT // tensor.memory.dtype.size, [each for each in tensor.shape if isinstance(each, int)]
+    if not len(shape) == len(tensor.shape) == 2 or shape[0] % STRIP_ROWS or shape[1] % width:
+        raise Refusal(NotSupported, f"this NZ Tensor needs a constant shape, in multiples of [{STRIP_ROWS}, {width}]")
+    return width
+
+
 def drain_to_strips(context: TypingContext, tensor: ArrayView, offsets: Any, drain: Drain, adds: bool) -> None:
-    """An NZ Tensor is upright strips of 32 bytes, one after another."""
-    width, builder, apply = ALIGNMENT // drain.dtype.size, context.builder, functools.partial(operators.binary, context)
-    shape: Any = tensor.shape
-    is_fixed = len(shape) == 2 and all(isinstance(each, int) for each in shape)
-    if not is_fixed or shape[0] % STRIP_ROWS or shape[1] % width or offsets != (0, 0):
-        problem = f"an NZ Tensor needs a constant shape in multiples of [{STRIP_ROWS}, {width}], and the offsets [0, 0]"
-        raise Refusal(NotSupported, problem)
-    source: Part = valid_part(context, drain.acc)
-    for size, most in zip(source[1:], shape, strict=True):
-        problem = f"a valid size of {{0}} does not fit the Tensor's {most}"
-        context.require_below(context.integer(size, ""), constant(most + 1, INT64), "out-of-bounds", problem, "")
+    width, builder, apply = strip_width(tensor), context.builder, functools.partial(operators.binary, context)
+    shape, source = tensor.shape, valid_part(context, drain.acc)
+    if offsets != (0, 0):
+        raise Refusal(NotSupported, "a store to an NZ Tensor takes only the offsets [0, 0]")
+    require_within(context, tensor, offsets, source[1:])
     with builder.count(0, context.integer(source.columns, ""), width) as first:
         column = Scalar.of(first)
         strip = with_strides(indexing.advanced(context, tensor, apply("multiply", column, shape[0])), width, 1)

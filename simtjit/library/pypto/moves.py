@@ -8,7 +8,7 @@ from typing import Any
 
 from simtjit.library.pypto.drains import STRIP_ROWS, drain_of, drain_to_buffer
 from simtjit.library.pypto.library import form
-from simtjit.library.pypto.parts import Part, compute, copy, part_at, smaller, valid_part
+from simtjit.library.pypto.parts import Part, compute, copy, part_at, require_within, smaller, valid_part
 from simtjit.library.pypto.tile_types import ALIGNMENT
 from simtjit.library.pypto.tiles import TileView, as_tile
 from simtjit.ops.tiles.formulas import Step
@@ -81,10 +81,7 @@ def _insert(context: TypingContext, dst: Any, src: Any, offset: Any) -> None:
     source, offset = valid_part(context, as_tile(src, "the source", "Vec")), offset or (0, 0)
     if (src.type.layout, dst.type.layout) == ("NZ", "ZN"):
         source, offset = source.transposed, offset[::-1] if isinstance(offset, tuple) else offset
-    for start, count, length in zip(_inside(context, offset, dst.shape), source[1:], dst.shape, strict=True):
-        end = context.integer(operators.binary(context, "add", start, count), "an offset")
-        problem = f"this insert ends at {{0}}, on an axis of {length}"
-        context.require_below(end, indexing.size_value(length + 1), "out-of-bounds", problem, "")
+    require_within(context, dst, _inside(context, offset, dst.shape), source[1:])
     copy(context, "MTE3", part_at(context, dst, offset, source[1:]).view, source)
 
 
@@ -109,11 +106,11 @@ def _move(
 ) -> None:
     """Copy one Tile to another. `offset` places the smaller in the larger. The keywords are for an `Acc` Tile."""
     path = as_tile(src).type.space, as_tile(dst).type.space
-    if path == ("Acc", "Vec") and offset is None:
+    if path == ("Acc", "Vec"):
         drain = drain_of(context, src, dst.memory.dtype, relu_pre_mode, scale)
-        drain_to_buffer(context, dst, drain, acc_to_vec_mode)
+        drain_to_buffer(context, dst, drain, acc_to_vec_mode, _inside(context, offset or (0, 0), src.shape))
     elif path not in _PATHS:
-        problem = f"there is no move from `{path[0]}` to `{path[1]}`{' at an offset' * (path == ('Acc', 'Vec'))}"
+        problem = f"there is no move from `{path[0]}` to `{path[1]}`"
         raise Refusal(InvalidOperation, problem, "operands go through `Mat`, and results from `Acc` to `Vec`")
     elif any(each is not None for each in (acc_to_vec_mode, relu_pre_mode, scale)):
         raise Refusal(InvalidArgument, "only a move from `Acc` takes a mode or a scale")

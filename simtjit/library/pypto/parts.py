@@ -59,6 +59,13 @@ def part_at(context: TypingContext, tile: TileView, starts: Any, lengths: Any) -
     return Part(window(context, tile, starts, lengths), *lengths)
 
 
+def require_within(context: TypingContext, tile: ArrayView, starts: Any, lengths: Any) -> None:
+    for start, count, size in zip(starts, lengths, tile.shape, strict=True):
+        end = context.integer(operators.binary(context, "add", start, count), "an offset")
+        limit, problem = context.builder.binary("add", indexing.size_value(size), 1), "this copy ends at {0}"
+        context.require_below(end, limit, "out-of-bounds", f"{problem}, on an axis of {size}", _EDGE_ADVICE)
+
+
 def smaller(context: TypingContext, size: Any, other: Any) -> list[Any]:
     return [operators.binary(context, "min", *each) for each in zip(size, other, strict=True)]
 

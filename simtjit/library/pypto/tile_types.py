@@ -9,6 +9,7 @@ from simtjit.library.pypto.library import NAMES, choices, expect, fixed
 from simtjit.semantics.context import TypingContext
 from simtjit.semantics.cores import UB_BYTES
 from simtjit.semantics.values import Handle, constant_integer
+from simtjit.support.dtypes import FP8_E8M0
 from simtjit.support.errors import Refusal
 from simtjit.support.vendor_errors import InvalidFormat, InvalidShape, NotSupported
 
@@ -77,8 +78,8 @@ class TileType(Handle):
 
     def checked(self, context: TypingContext) -> TileType:
         space = expect(self.target_memory or MemorySpace.Vec, MemorySpace, "`target_memory`")
-        if space.name not in ROOMS:
-            raise Refusal(NotSupported, f"simtjit does not implement Tiles in `{space.name}`, nor `pl.matmul_mx`")
+        if space.name not in ROOMS or (self.dtype is FP8_E8M0 and space is not MemorySpace.Vec):
+            raise Refusal(NotSupported, f"simtjit does not implement `pl.matmul_mx`, nor its Tiles in `{space.name}`")
         shape = tuple(map(constant_integer, self.shape)) if isinstance(self.shape, (tuple, list)) else ()
         if len(shape) != 2 or not all(each is not None and each > 0 for each in shape):
             raise Refusal(

@@ -129,7 +129,10 @@ class Account:
         if tally.probe.threads is None or not tally.probe.threads.is_library:
             getattr(self, f"_{tally.probe.event.name.lower()}")(tally, line, tally.memory)
         elif tally.memory.space is Space.GLOBAL:
-            self._move(line, tally.memory, "store_bytes", tally.lanes * tally.memory.dtype.size)
+            counter = "store_bytes" if tally.node.accesses[0].writes else "load_bytes"
+            self._move(line, tally.memory, counter, tally.lanes * tally.memory.dtype.size)
+        elif tally.probe.threads.pipe in ("MTE1", "FIX") and tally.node.accesses[0].writes:  # a copy that converts
+            line.counters["moved_bytes"] += tally.lanes * tally.memory.dtype.size
 
     def _global(self, tally: Tally, line: Line, memory: Memory) -> None:
         writes, useful = tally.node.accesses[0].writes, tally.lanes * (tally.node.attrs.piece or memory.dtype.size)
@@ -167,6 +170,12 @@ class Account:
         for side, counter in ((tally.node.attrs.source, "load_bytes"), (memory, "store_bytes")):
             if side.space is Space.GLOBAL:
                 self._move(line, side, counter, tally.amount * memory.dtype.size)
+        if memory.space is tally.node.attrs.source.space is Space.SHARED:
+            line.counters["moved_bytes"] += tally.amount * memory.dtype.size
+
+    def _product(self, tally: Tally, line: Line, memory: Memory) -> None:
+        line.counters["products"] += tally.warps
+        line.counters["multiply_adds"] += tally.amount
 
     def _move(self, line: Line, memory: Memory, counter: str, size: int) -> None:
         line.counters[counter] += size

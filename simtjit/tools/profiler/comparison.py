@@ -62,21 +62,25 @@ def changes(before: Sequence[LaunchProfile], after: Sequence[LaunchProfile], bud
         return f"{launch.name} [{launch.label}]" if (launch.name, launch.label) in shared else launch.name
 
     old, new = grouped(before, title), grouped(after, title)
-    # A counter that the earlier run's simtjit did not have cannot be compared.
-    known = {counter for launch in before for line in launch.source_lines for counter in line.counters} or COUNTERS
+    # A counter that either run's simtjit did not have cannot be compared.
+    known = _counters_in(before) & _counters_in(after)
     for name in {**new, **old}:
         pair = [kernels.get(name) or KernelProfile(name, []) for kernels in (old, new)]
         totals = [{**each.counters, ESTIMATE: float(each.estimated_us)} for each in pair]
         is_new = name not in old and name not in names
         has_estimates = is_new or share_a_model(before, after)
         for counter in [ESTIMATE] * has_estimates + [each for each in COUNTERS if each in known]:
-            was, now, share = totals[0][counter], totals[1][counter], budgets.get(counter, budgets["*"])
+            was, now, share = totals[0].get(counter, 0), totals[1].get(counter, 0), budgets.get(counter, budgets["*"])
             rounding = 1e-9 * was if counter == ESTIMATE else 0  # hosts may differ in the last bits
             if abs(now - was) > rounding:
                 is_over = not is_new and share != math.inf and now - rounding > was * (1 + Fraction(str(float(share))))
                 lines = _grown_lines(pair[0], pair[1], counter)
                 found.append(Change(name, counter, was, now, is_over, lines, is_new))
     return found
+
+
+def _counters_in(launches: Sequence[LaunchProfile]) -> set[str]:
+    return {counter for launch in launches for line in launch.source_lines for counter in line.counters} or {*COUNTERS}
 
 
 def _grown_lines(before: KernelProfile, after: KernelProfile, counter: str) -> list[tuple[int, str, float]]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from simtjit.execution.launch import MAX_WARPS, Launch
 from simtjit.frontend.source import Translation
-from simtjit.ir.nodes import Space
+from simtjit.ir.nodes import CUBE, VECTORS, Space
 from simtjit.passes.versions import takes_shape_from_launch
 from simtjit.support.dtypes import WARP_SIZE
 from simtjit.tools.instrument.observers import Arena, address_of_observer
@@ -26,6 +26,10 @@ from simtjit.tools.profiler.records import LaunchProfile, as_constant
 
 MOST_CORES = 1024  # that are told apart
 CACHE_AND_SHARED_BYTES = 248 << 10
+UNMODELLED = (
+    "the estimate leaves out matrix products, copies within the chip, and the time that cores wait for each other; "
+    "compare kernels with a Cube section by their counters"
+)
 
 
 class Tallies:
@@ -35,18 +39,21 @@ class Tallies:
         self._is_outer = not takes_shape_from_launch(translation.program)
         sections = {probe.threads for probe in probes if probe.threads and not probe.threads.is_library}
         self._warps = max((-(-math.prod(each.shape or launch.grid.block) // WARP_SIZE) for each in sections), default=0)
-        memories = {each.memory.root for probe in probes for node in probe.nodes for each in node.accesses}
+        own = (probe for probe in probes if probe.core in ("", VECTORS[0]))
+        memories = {each.memory.root for probe in own for node in probe.nodes for each in node.accesses}
         shared = sum(each.count * each.dtype.size for each in memories if each.space is Space.SHARED)
         self._cache_sectors = min(max((CACHE_AND_SHARED_BYTES - shared) // at.SECTOR_BYTES, 256), at.CACHE_SECTORS)
 
         arena, has_queues = self._arena, any(probe.event is Event.GLOBAL_ATOMIC for probe in probes)
         self._rows = arena.table(np.reshape([self._row(probe) for probe in probes], (-1, at.PROBE_WORDS)))
         self._queues = np.zeros((2, at.QUEUES if has_queues else 1), np.int64)
-        self._cores = np.zeros((min(launch.window, MOST_CORES), self._warps + 1, at.COUNTS), np.int64)
+        members = len(translation.program.cores)
+        self._cores = np.zeros((min(launch.window, MOST_CORES) * members, self._warps + 1, at.COUNTS), np.int64)
         state = arena.table([0] * at.STATE_WORDS)
         state[[at.OBSERVER, at.PROBES]] = address_of_observer(observe), self._rows.ctypes.data
         state[[at.SECTOR_QUEUES, at.WORD_QUEUES]] = [each.ctypes.data for each in self._queues]
         state[[at.CORES, at.CORE_COUNT, at.WARP_ROWS]] = self._cores.ctypes.data, *self._cores.shape[:2]
+        state[at.MEMBERS] = members
         state[at.CACHES] = arena.reserve(MAX_WARPS * 2 * at.CACHE_SECTORS)
         self.address = state.ctypes.data
 
@@ -54,12 +61,13 @@ class Tallies:
         row, is_library = [0] * at.PROBE_WORDS, probe.threads is not None and probe.threads.is_library
         row[at.EVENT], row[at.IS_SCALAR] = probe.event, probe.threads is None or is_library
         row[at.OPENS_WAIT], row[at.CACHE_START] = probe.opens_wait, at.BYPASSES
+        row[at.MEMBER] = self._translation.program.cores.index(probe.core) if probe.core else 0
         if probe.counts is not None:
             row[at.PRICED], row[at.WEIGHT] = probe.counts, not is_library
         elif probe.event is Event.RUN:
             row[at.HAS_TEST] = probe.test is not None
             row[at.WEIGHT] = sum(each.cycles for each in instructions_of(probe, self._is_outer))
-        else:
+        elif probe.event is not Event.PRODUCT:
             self._describe_access(probe, row)
             if is_library:  # the chip has other units for Tile operations than simtjit's warp
                 row[at.PRICED], row[at.WEIGHT] = Count.TILE_ACCESSES, 1
@@ -103,7 +111,7 @@ class Tallies:
         account.count(tallies)
         by_sector, by_word = self._queues.max(axis=1).tolist()
         moved = sum(min(count, self._spans[memory][0].size) for (memory, _), count in account.global_bytes.items())
-        counts = self._cores * (len(self._cores) / launch.window)
+        counts = self._cores * (min(launch.window, MOST_CORES) / launch.window)
         work = model.Work(counts, launch.grid.block_count, launch.window, self._is_outer, by_sector, by_word, moved)
         parts = model.breakdown(work)
         own = rows[ran, at.OWN_COUNTS :]
@@ -117,7 +125,7 @@ class Tallies:
             grid=launch.grid.blocks,
             block=launch.grid.block,
             constants={name: as_constant(each) for name, each in constants.items()},
-            advice=list(advice_on(work, launch.cores, self._warps, loops)),
+            advice=[UNMODELLED] if CUBE in program.cores else list(advice_on(work, launch.cores, self._warps, loops)),
             model=model.VERSION,
         )
 

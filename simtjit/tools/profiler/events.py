@@ -27,6 +27,8 @@ from simtjit.ops.atomics import AtomicAdd, AtomicSub
 from simtjit.ops.maths import Approximate
 from simtjit.ops.memory import Move
 from simtjit.ops.synchronisation import DeviceFence, GridSync
+from simtjit.ops.tiles.products import Matmul
+from simtjit.ops.tiles.windows import split
 from simtjit.ops.transfers import Copy
 from simtjit.passes.versions import takes_shape_from_launch
 from simtjit.support.dtypes import FP32, INT64, UINT32
@@ -43,6 +45,10 @@ class Probe(NamedTuple):
     counts: Count | None = None  # what it is one of, if it is no run of instructions
     opens_wait: bool = False  # a load or a copy that is not under way together with the one before
     is_used: bool = False  # of an atomic's result
+
+    @property
+    def core(self) -> str:
+        return (self.nodes[0].position if self.nodes else self.test).core  # type: ignore[union-attr]
 
     @property
     def queues_by_word(self) -> bool:
@@ -115,6 +121,10 @@ class _Counter(Instrumenter[Probe]):
         if node.is_a(Copy):
             in_ub = operands[2 if node.attrs.memory.space is Space.SHARED else 5]
             self.observe(Probe(Event.COPY, (node,), None, opens_wait=opens_wait), scalars=[*operands[:2], in_ub])
+        elif node.is_a(Matmul):
+            (_, (_, m, n, _, _)), (_, (_, _, k, _, _)), *_ = split(node, operands)[0]
+            work = self.builder.binary("multiply", self.builder.binary("multiply", m, n), k)
+            self.observe(Probe(Event.PRODUCT, (node,), None), scalars=[work])
         elif self.enclosing and access and access.memory.is_watched and not is_inside_a_piece(node):
             event, is_used = Event[access.memory.space.name + "_ATOMIC" * access.is_atomic], node.result in self.needed
             self.observe(Probe(event, (node,), self.enclosing, opens_wait=opens_wait, is_used=is_used), operands[:1])

@@ -12,6 +12,7 @@ class Event(enum.IntEnum):
     GLOBAL_ATOMIC = 3
     SHARED_ATOMIC = 4
     COPY = 5  # the scalars are its rows and columns, and its offset in UB
+    PRODUCT = 6  # the scalar counts its multiply-adds
 
 
 class Count(enum.IntEnum):
@@ -45,15 +46,15 @@ SEEN = 128  # slots in the table that finds the distinct addresses of one access
 CACHE_SECTORS = 1024  # a warp has a table of this size for the arrays that fit the cache, and one for the others
 
 OBSERVER, PROBES, SECTOR_QUEUES, WORD_QUEUES, CORES, CORE_COUNT, WARP_ROWS, CACHES = range(8)
-BLOCK_NUMBER, CORE, HAS_MISSED, STAMP, KEYS = range(8, 13)
+MEMBERS, BLOCK_NUMBER, CORE, HAS_MISSED, STAMP, KEYS = range(8, 14)  # a block has `MEMBERS` cores, from `CORE` on
 STAMPS, IN_BANK, STATE_WORDS = KEYS + SEEN, KEYS + 2 * SEEN, KEYS + 2 * SEEN + BANKS
 
 # A probe. Each event adds `WEIGHT` to its warp's count `PRICED`.
 # A load looks up `CACHE_START + (its hash & CACHE_MASK)`.
 EVENT, SIZE, IS_SCALAR, HAS_TEST, PRICED, WEIGHT, WRITES, OPENS_WAIT, QUEUES_BY_WORD, ARRAY = range(10)
-CACHE_START, CACHE_MASK, ROW_LENGTH, PADDING, LAST_BLOCK, LAST_OFFSET = range(10, 16)
+CACHE_START, CACHE_MASK, ROW_LENGTH, PADDING, LAST_BLOCK, LAST_OFFSET, MEMBER = range(10, 17)
 BYPASSES = -1  # as `CACHE_START`
 # `AMOUNT` counts divergent tests, sectors, bank ways or elements; `PADDED_WAYS` the ways if the rows had `PADDING`.
 # `ELEMENTS` counts the distinct ones of each warp's global atomic.
-WARPS, LANES, AMOUNT, PADDED_WAYS, ELEMENTS, OWN_COUNTS = range(16, 22)
+WARPS, LANES, AMOUNT, PADDED_WAYS, ELEMENTS, OWN_COUNTS = range(17, 23)
 PROBE_WORDS = OWN_COUNTS + COUNTS

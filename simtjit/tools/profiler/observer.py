@@ -122,10 +122,10 @@ def _copy(probe: Words, event: Words, counts: Words) -> None:
 
 def observe(state: Words, event: Words) -> None:
     if state[at.BLOCK_NUMBER] != event[BLOCK]:
-        state[at.BLOCK_NUMBER], state[at.CORE] = event[BLOCK], event[BLOCK] % state[at.CORE_COUNT]
+        state[at.BLOCK_NUMBER], state[at.CORE] = event[BLOCK], event[BLOCK] * state[at.MEMBERS] % state[at.CORE_COUNT]
     probe, scalar_unit = row(state[at.PROBES], event[PROBE], at.PROBE_WORDS), state[at.WARP_ROWS] - 1
     kind, warp = probe[at.EVENT], scalar_unit if probe[at.IS_SCALAR] else min(event[WARP], scalar_unit)
-    counts = row(state[at.CORES], state[at.CORE] * state[at.WARP_ROWS] + warp, at.COUNTS)
+    counts = row(state[at.CORES], (state[at.CORE] + probe[at.MEMBER]) * state[at.WARP_ROWS] + warp, at.COUNTS)
     probe[at.WARPS] += 1
     probe[at.LANES] += popcount(event[MASK])
     counts[probe[at.PRICED]] += probe[at.WEIGHT]
@@ -133,6 +133,8 @@ def observe(state: Words, event: Words) -> None:
         probe[at.AMOUNT] += probe[at.HAS_TEST] and event[SCALARS] != 0 and event[SCALARS] != event[MASK]
     elif kind == Event.COPY:
         _copy(probe, event, counts)
+    elif kind == Event.PRODUCT:
+        probe[at.AMOUNT] += event[SCALARS]
     elif kind == Event.GLOBAL or kind == Event.GLOBAL_ATOMIC:
         _global(state, probe, event, counts)
     else:

@@ -13,15 +13,16 @@ from simtjit.support.lazy import cached_property
 from simtjit.support.text import shown
 
 Key = TypeVar("Key", bound=Hashable)
-COUNTERS = (
+_IN_EVERY_FILE = (
     *("warp_instructions", "lane_instructions", "global_load_sectors", "global_store_sectors", "shared_conflicts"),
     *("divergent_branches", "shuffles", "atomics", "atomic_conflicts", "barriers"),
     *("load_bytes", "store_bytes", "shared_bytes", "scalar_instructions"),
 )
+COUNTERS = (*_IN_EVERY_FILE, "moved_bytes", "products", "multiply_adds")
 
 
 def summed(counters: Iterable[Mapping[str, int]]) -> dict[str, int]:
-    total = dict.fromkeys(COUNTERS, 0)
+    total = dict.fromkeys(_IN_EVERY_FILE, 0)
     for each in counters:
         for name, count in each.items():
             total[name] = total.get(name, 0) + count
@@ -37,7 +38,7 @@ class Line:
     text: str
     top_lineno: int  # its own number or, in another file than the kernel, that of the call which leads there
     runs: int = 0
-    counters: dict[str, int] = field(default_factory=lambda: summed(()))
+    counters: dict[str, int] = field(default_factory=lambda: dict.fromkeys(COUNTERS, 0))
     estimated_us: float = 0.0  # its share of the work, before anything overlaps
     advice: list[str] = field(default_factory=list)
 

@@ -20,7 +20,7 @@ from simtjit.ops.checks import Check
 from simtjit.ops.compare import Select
 from simtjit.ops.convert import Bitcast, Convert
 from simtjit.ops.memory import Load
-from simtjit.ops.observation import Unset
+from simtjit.ops.observation import StandingFor, Unset
 from simtjit.ops.transfers import Copy
 from simtjit.ops.warp import Collective, ReadLane
 from simtjit.support.dtypes import BOOL, INT64, UINT32, UNSIGNED, WARP_SIZE
@@ -29,6 +29,7 @@ from simtjit.tools.sanitizer.events import Events, Probe
 from simtjit.tools.sanitizer.idioms import choices
 from simtjit.tools.sanitizer.layout import SCALAR_UNIT, Event
 from simtjit.tools.sanitizer.mirrors import Mirrors, is_padding, poison_as_ones
+from simtjit.tools.sanitizer.products import with_traced_products
 from simtjit.tools.sanitizer.tags import ELEMENT_MASK, PROBE_SHIFT, THREAD_SHIFT
 
 DEFINED = ZERO = constant(0, INT64)
@@ -44,7 +45,7 @@ class _State(NamedTuple):
 
 def instrument(program: Program, unwritten: Sequence[Memory] = ()) -> tuple[Program, list[Probe]]:
     """After the observer's state, the new program takes an array of doubts for each argument in `unwritten`."""
-    tracker = _Tracker(program, unwritten)
+    tracker = _Tracker(with_traced_products(program), unwritten)
     return tracker.run(), tracker.probes
 
 
@@ -237,7 +238,7 @@ class _Tracker(Events):
         if node.is_a(Select):
             tag = self._merged([states[0].tag, builder.select(operands[0], states[1].tag, states[2].tag)])
         else:
-            tag = self._tag_of(node.operands)
+            tag = self._tag_of(node.operands[node.is_a(StandingFor) :])
         if node.is_a(Collective):
             tag = builder.apply("warp_reduce_max", INT64, tag)
         doubt = doubt_of(builder, node, operands, [each.doubt for each in states])

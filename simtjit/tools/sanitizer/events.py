@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 from simtjit.ir.nodes import Apply, Block, Memory, Program, Space, Threads, Value, applies, constant
 from simtjit.ir.operation import Access, Operation, TileName
 from simtjit.ir.usage import needed_values
+from simtjit.ops.events import CoreEvent
 from simtjit.ops.memory import Load, Store
 from simtjit.ops.observation import Aligned, LanesMeet, Suspect, Suspicion, WarpsMeet
 from simtjit.ops.synchronisation import BlockFence, DeviceFence, GridSync, SyncThreads
@@ -30,6 +32,15 @@ _AFTER: dict[type[Operation], Event] = {
 }
 
 
+class Link(NamedTuple):
+    """The events that one core of a block sends to another."""
+
+    channel: str
+    sender: str
+    receiver: str
+    spans_grid: bool
+
+
 class Probe(NamedTuple):
     event: Event
     position: Position
@@ -44,6 +55,8 @@ class Probe(NamedTuple):
     heeds: bool = False
     is_polled: bool = False
     reader: int = 0  # the probe of the load that an update comes from
+    is_library: bool = False  # in the expansion of a Tile operation
+    link: Link | None = None
 
     @property
     def memory(self) -> Memory | None:
@@ -92,12 +105,18 @@ class Events(Instrumenter[Probe]):
     def probe(self, event: Event, node: Apply | None = None, **others: Any) -> Probe:
         pipe = self.enclosing.pipe if self.enclosing else "S"
         access = node.element if node else None
+        others["is_library"] = self.enclosing is not None and self.enclosing.is_library
         return Probe(event, self.builder.position, (pipe,), not self.enclosing, node, access, **others)
 
     def rewritten(self) -> Program:
         program, root = super().rewritten(), Block()
         with self.builder.inside(root.body):
-            self.observe(self.probe(Event.BLOCK_START))
+            self.builder.position, builder = program.position, self.builder
+            is_first = len(program.cores) > 1 and builder.compare(
+                "eq", builder.apply("geometry", INT64, name="core"), 0
+            )
+            with builder.when(is_first) if is_first else contextlib.nullcontext():
+                self.observe(self.probe(Event.BLOCK_START))
             root.body.statements.append(program.root)
             self.observe(self.probe(Event.BLOCK_END))
             self.builder.jump(root)
@@ -128,6 +147,8 @@ class Events(Instrumenter[Probe]):
         elif node.is_a(WarpsMeet):
             self.observe(self.probe(Event.WARP_ARRIVES if node.attrs.arrives else Event.WARP_LEAVES), scalars=operands)
         result = super().apply(node, operands)
+        if node.is_a(CoreEvent):
+            self._core_event(node, operands)
         if type(node.op) in _AFTER:
             self.observe(self.probe(_AFTER[type(node.op)]))
         for place in self._places.values() if self.enclosing and (node.op.is_barrier or node.is_a(LanesMeet)) else ():
@@ -161,6 +182,12 @@ class Events(Instrumenter[Probe]):
             probe = probe._replace(reader=self.new_probe(reader))
         self.observe(probe, operands[:1], [unchanged, overwritten, updating])
         return None
+
+    def _core_event(self, node: Apply, operands: Sequence[Value]) -> None:
+        event, pipe, channel, core, peers = node.attrs
+        for peer in peers:
+            link = Link(channel, *((core, peer) if event == "set" else (peer, core)), node.attrs.spans_grid)
+            self.observe(Probe(Event[event.upper()], node.position, (pipe,), link=link), scalars=operands)
 
     def _require_aligned(self, node: Apply, offset: Value) -> None:
         """The host aligns arrays to 16 bytes, and the card to more, so one that starts on 16 counts as aligned."""

@@ -93,13 +93,14 @@ class _Thread(NamedTuple):
     def number(self) -> int:
         return 0 if self.warp == SCALAR_UNIT else self.warp * WARP_SIZE + self.lane
 
-    def describe(self, wording: Wording) -> str:
+    def describe(self, wording: Wording, probe: Probe, by_pipe: bool) -> str:
         who = (
             wording.scalar_code
             if self.warp == SCALAR_UNIT
             else f"thread {self.number} (warp {self.warp}, lane {self.lane})"
         )
-        return f"block {self.block}, {who}"
+        who = f"pipe {probe.pipes[0]}" if by_pipe or (probe.position.core and probe.is_library) else who
+        return ", ".join(filter(None, (f"block {self.block}", probe.position.core, who)))
 
 
 def findings_of(
@@ -107,7 +108,8 @@ def findings_of(
 ) -> Iterator[Finding]:
     program, comment = translation.program, translation.wording.comment
     # A read that races with the write that it was meant to see is one bug, not two.
-    racing = {id(probe.node) for each in occurrences if each.kind is Hazard.RACE for probe in (each.probe, each.other)}
+    races = (each for each in occurrences if each.kind in (Hazard.RACE, Hazard.CORES))
+    racing = {id(probe.node) for each in races for probe in (each.probe, each.other)}
     for each in occurrences:
         finding = _Describer(translation, launch, each).finding()
         is_implied = each.kind is Hazard.UNDEFINED and id(each.probe.node) in racing
@@ -167,11 +169,7 @@ class _Describer:
             if probe.node and probe.node.op.is_shuffle
             else "use"
         )
-        who = (
-            f"block {thread.block}, pipe {probe.pipes[0]}"
-            if self.found.kind is Hazard.PIPES
-            else thread.describe(self.wording)
-        )
+        who = thread.describe(self.wording, probe, self.found.kind in (Hazard.PIPES, Hazard.CORES))
         position = probe.position
         where = "line " if position.filename == self.probe.position.filename else f"{position.filename}:"
         called = f" (called from line {position.caller.lineno})" if position.caller else ""
@@ -219,6 +217,14 @@ class _Describer:
         if self.probe is self.other:
             advice = "give each thread its own element, or use an atomic"
         return "race", f"two warps access {self._named} with no barrier between them", advice
+
+    def _cores(self) -> tuple[str, str, str]:
+        first, second = self.other.pipes[0], self.probe.pipes[0]
+        advice = (
+            f"give each core its own part; or call `pl.system.set_cross_core(pipe=pl.PipeType.{first}, ...)` after the "
+            f"first access, and `wait_cross_core(pipe=pl.PipeType.{second}, ...)` before the second"
+        )
+        return "race", f"two cores of a block access {self._named} with no event between them", advice
 
     def _lost_update(self) -> tuple[str, str, str]:
         message = f"lanes of one warp each read {self._named} and write it back, so all updates but one are lost"

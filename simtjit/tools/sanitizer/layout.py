@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 
 from simtjit.execution.launch import MAX_WARPS
+from simtjit.ops.events import EVENT_IDS as EVENT_IDS
 
 
 class Event(enum.IntEnum):
@@ -56,6 +57,7 @@ class Hazard(enum.IntEnum):
     LOST_UPDATE = 7
     UNMATCHED_WAIT = 8
     CACHE_LINE = 9
+    CORES = 10  # of one block
 
 
 # The state of a launch. Time counts *segments*: the runs of one warp's accesses between its barriers and fences.
@@ -66,25 +68,28 @@ class Hazard(enum.IntEnum):
     FACTS, FACT_COUNT, MAX_FACTS, LAST_FENCES, FENCE_BUCKETS,
     SEARCH_ROOT, SEARCH_STAMP, SEARCH_TIME, PENDING, PENDING_COUNT,
     NODES, NODE_COUNT, MAX_NODES, FREE_NODE, SEEN, TIDY_STAMP,
+    CORE_COUNT, PIPE_COUNT, FLAG_COUNT, FLAGS_OF_PIPES, SET_CLOCKS,  # the last two have those of each slot
     STATE_WORDS,
-) = range(31)  # fmt: skip
+) = range(36)  # fmt: skip
 SEEN_ROWS = 4093
 
 # A probe. Memory is followed in *cells* of the narrowest element that reaches it. Shared has `CELLS` in each slot.
 # An address is 0 for a shadow that is not needed.
 (
-    EVENT, IS_SCALAR, PIPE, OTHER_PIPE, SIZE, ORIGIN, SHIFT, CELLS,
+    EVENT, IS_SCALAR, SIZE, ORIGIN, SHIFT, CELLS,
+    CORE, PIPE, OTHER_PIPE, SCALAR_PIPE, END_OF_PIPES,  # its core's pipes are from the scalar one up to the end
+    FIRST_FLAG, GRID_COUNTS,  # the flag of id 0; for an event of the grid, how often each id has opened
     IS_FOLLOWED,  # it has some shadow
     OWN, OWN_UNSEEN, OWN_REPLACED,  # the histories that it adds to
     MORE_BYTES,  # from a cell of a history to its second word
-    FLAGS, LINES, PIPE_MARKS,  # the last is a table of shadows: of each pipe's last read, then of each one's last write
+    FLAGS, LINES, PIPE_MARKS,
     SETTLES,  # the history of atomics, if it is a store that heeds them
     IS_USED,  # an atomic's result is used
     IS_FLAG,  # an atomic; or a load or a store that passes a flag as one does
     READER,  # the probe of the load from which a store's value comes
     PIECES, PIECE_COUNT,  # of a scattered memory: a row for each, with its first byte there and in the shadow
     WRITE_RIVALS, RIVAL_COUNT, RIVALS,  # the histories that it conflicts with, those of plain writes first
-) = range(25)  # fmt: skip
+) = range(30)  # fmt: skip
 PROBE_WORDS = RIVALS + 5
 LINE_SHIFT = 6
 
@@ -96,24 +101,24 @@ PROBE_MASK = (1 << (TIME_SHIFT - PROBE_SHIFT)) - 1
 # A segment's owner: its block and its warp. Code outside `Threads` counts as one more warp.
 SCALAR_UNIT, WARP_BITS = MAX_WARPS, 7
 
-PIPES = ("S", "V", "MTE2", "MTE3", "other")
-PIPE_COUNT = len(PIPES)
-MUTEXES, EVENT_IDS, FLAG_DEPTH = 64, 16, 4
-SETS, WAITS, FIRST_UNMATCHED, SET_CLOCKS = range(4)  # of a pipe flag
-FLAG_WORDS = SET_CLOCKS + FLAG_DEPTH * PIPE_COUNT
+MAX_CORES, MAX_PIPES = 3, 24  # of a block
+MUTEXES, FLAG_DEPTH = 64, 16
+SETS, WAITS, FIRST_UNMATCHED, FLAG_WORDS = range(4)  # of a flag between pipes
+# A table of marks: the shadow of the latest accesses like the probe's, and those of other pipes that it conflicts with.
+OWN_MARKS, MARK_COUNT, RIVAL_MARKS = range(3)
+MARKS, MARKED_PIPE, HAZARD, HAZARD_IF_SAME, MARK_WORDS = range(5)
 
 # What a flag in memory has been given: a fact for every block, a list with one for each block, and when.
 TO_ALL, TO_BLOCKS, GIVEN_AT, RELEASE_WORDS = range(4)
 MEETINGS = 2 * MAX_WARPS  # each large tile has two, which it uses in turn
 
 # A slot: the state of one block under way. The fields from `SEGMENT` to `KNOWN_TO_ALL` have a word for each warp.
-NUMBER, START_TIME, BARRIER_TIME, BARRIER_COUNT, BLOCK_GRID_COUNT, SLOT, SEGMENT = range(7)
+NUMBER, START_TIME, BARRIER_TIME, BARRIER_COUNT, BLOCK_GRID_COUNT, SLOT, RUNNING_CORES, SEGMENT = range(8)
 PASSED, KNOWN, KNOWN_TO_ALL, PIPE_CLOCKS = (SEGMENT + (MAX_WARPS + 1) * field for field in range(1, 5))
-HELD = PIPE_CLOCKS + PIPE_COUNT * PIPE_COUNT  # for each pipe, the mutexes that its next operation takes
-MUTEX_CLOCKS = HELD + PIPE_COUNT
-UNMATCHED = MUTEX_CLOCKS + MUTEXES * PIPE_COUNT  # how many waits have no set yet
-PIPE_FLAGS, PIPE_FLAG_COUNT = UNMATCHED + 1, PIPE_COUNT * PIPE_COUNT * EVENT_IDS
-TILE_RELEASES = PIPE_FLAGS + PIPE_FLAG_COUNT * FLAG_WORDS
+HELD = PIPE_CLOCKS + MAX_PIPES * MAX_PIPES  # for each pipe, the mutexes that its next operation takes
+MUTEX_CLOCKS = HELD + MAX_PIPES
+UNMATCHED = MUTEX_CLOCKS + MAX_CORES * MUTEXES * MAX_PIPES  # how many waits have no set yet
+TILE_RELEASES = UNMATCHED + 1
 SLOT_WORDS = TILE_RELEASES + (MEETINGS + 2) * RELEASE_WORDS
 
 # A fact: what a fence released, or the union of two facts.

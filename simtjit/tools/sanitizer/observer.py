@@ -31,11 +31,19 @@ def _slot_of(state: Words, block: int) -> Words:
 
 def _start_block(state: Words, probe: Words, block: int) -> None:
     slot = _slot_of(state, -1)
-    for place in range(at.TILE_RELEASES if probe[at.PIPE_MARKS] else at.PIPE_CLOCKS):
+    for place in range(at.PIPE_CLOCKS):
         slot[place] = 0
-    slot[at.NUMBER], slot[at.SLOT] = block, state[at.LATEST_SLOT]
+    slot[at.NUMBER], slot[at.SLOT], slot[at.RUNNING_CORES] = block, state[at.LATEST_SLOT], state[at.CORE_COUNT]
     slot[at.START_TIME] = slot[at.BARRIER_TIME] = state[at.NOW]
-    pipes.drain(state, slot)
+    if probe[at.PIPE_MARKS]:
+        pipes.start_block(state, slot)
+
+
+def _end_core(state: Words, slot: Words) -> None:
+    slot[at.RUNNING_CORES] -= 1
+    if not slot[at.RUNNING_CORES]:
+        pipes.report_unmatched(state, slot, -1)
+        slot[at.NUMBER] = -1
 
 
 def _check_element(
@@ -45,7 +53,7 @@ def _check_element(
     if probe[at.LINES]:
         check_cache_line(state, probe, slot, access, element)
     if probe[at.PIPE_MARKS]:
-        has_rival |= pipes.check_pipes(state, probe, slot, event != Event.LOAD, access, element)
+        has_rival |= pipes.check_pipes(state, probe, slot, access, element, is_same)
     return has_rival
 
 
@@ -140,7 +148,7 @@ def observe(state: Words, event: Words) -> None:
     warp = at.SCALAR_UNIT if probe[at.IS_SCALAR] else event[WARP]
     is_operation = probe[at.IS_SCALAR] and (kind == Event.COPY or probe[at.PIPE_MARKS] != 0)
     if is_operation or kind == Event.THREADS_START:
-        pipes.begin_operation(state, slot, probe[at.PIPE])
+        pipes.begin_operation(state, probe, slot)
     if kind <= Event.ATOMIC:
         _access(state, probe, slot, warp, event)
     elif kind == Event.COPY:
@@ -150,8 +158,7 @@ def observe(state: Words, event: Words) -> None:
     elif kind == Event.SUSPECT:
         _each_lane(state, probe, slot, warp, event)
     elif kind == Event.BLOCK_END:
-        pipes.report_unmatched(state, slot)
-        slot[at.NUMBER] = -1
+        _end_core(state, slot)
     elif kind <= Event.THREADS_END:
         open_barrier(state, slot)
         for each in range(at.SCALAR_UNIT + 1):
@@ -170,4 +177,4 @@ def observe(state: Words, event: Words) -> None:
     else:
         pipes.synchronise(state, probe, slot, event[PROBE], event[SCALARS])
     if is_operation or kind == Event.THREADS_END:
-        pipes.end_operation(state, slot, probe[at.PIPE])
+        pipes.end_operation(state, probe, slot)

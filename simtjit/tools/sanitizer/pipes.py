@@ -1,6 +1,7 @@
-"""Orders the pipes of a core by vector clocks, and checks their accesses to memory. This is compiled code.
+"""Orders the pipes of a block's cores by vector clocks, and checks their accesses to memory. This is compiled code.
 
-`clock(a) + b` is the time of the last operation on pipe b that has finished before whatever pipe a does next.
+`clock(a) + b` is the time of the last operation on pipe b that has finished before whatever pipe a does next. An event
+between cores is a flag between two such pipes.
 """
 
 from __future__ import annotations
@@ -12,105 +13,137 @@ from simtjit.tools.sanitizer.layout import Event, Hazard
 from simtjit.tools.sanitizer.ordering import owner_of
 from simtjit.tools.sanitizer.races import cells_in_element, first_cell, record, record_pair
 
-SCALAR_PIPE = at.PIPES.index("S")
+
+def _clock(slot: Words, pipe: int) -> Words:
+    return row(slot, at.PIPE_CLOCKS + pipe * at.MAX_PIPES, 1)
 
 
-def _clock(pipe: int) -> int:
-    return at.PIPE_CLOCKS + pipe * at.PIPE_COUNT
+def _mutex(probe: Words, slot: Words, number: int) -> Words:
+    return row(slot, at.MUTEX_CLOCKS + (probe[at.CORE] * at.MUTEXES + number % at.MUTEXES) * at.MAX_PIPES, 1)
 
 
-def _merge(slot: Words, into: int, source: int) -> None:
-    for pipe in range(at.PIPE_COUNT):
-        slot[into + pipe] = max(slot[into + pipe], slot[source + pipe])
+def _flag(state: Words, slot: Words, number: int) -> Words:
+    return row(state[at.FLAGS_OF_PIPES], slot[at.SLOT] * state[at.FLAG_COUNT] + number, at.FLAG_WORDS)
 
 
-def drain(state: Words, slot: Words) -> None:
+def _clock_of_set(state: Words, slot: Words, number: int, turn: int) -> Words:
+    place = (slot[at.SLOT] * state[at.FLAG_COUNT] + number) * at.FLAG_DEPTH + turn % at.FLAG_DEPTH
+    return row(state[at.SET_CLOCKS], place, state[at.PIPE_COUNT])
+
+
+def _merge(state: Words, into: Words, source: Words) -> None:
+    for pipe in range(state[at.PIPE_COUNT]):
+        into[pipe] = max(into[pipe], source[pipe])
+
+
+def start_block(state: Words, slot: Words) -> None:
+    for place in range(at.HELD, at.TILE_RELEASES):
+        slot[place] = 0
+    for place in range(state[at.FLAG_COUNT] * at.FLAG_WORDS):
+        _flag(state, slot, 0)[place] = 0
     for place in range(at.PIPE_CLOCKS, at.HELD):
         slot[place] = state[at.NOW] - 1
 
 
-def begin_operation(state: Words, slot: Words, pipe: int) -> None:
+def _drain(state: Words, probe: Words, slot: Words) -> None:
+    together = _clock(slot, probe[at.SCALAR_PIPE])
+    for pipe in range(probe[at.SCALAR_PIPE], probe[at.END_OF_PIPES]):
+        _merge(state, together, _clock(slot, pipe))
+        together[pipe] = state[at.NOW] - 1
+    for pipe in range(probe[at.SCALAR_PIPE], probe[at.END_OF_PIPES]):
+        _merge(state, _clock(slot, pipe), together)
+
+
+def begin_operation(state: Words, probe: Words, slot: Words) -> None:
     """An operation is the segments from now until the next one begins."""
     slot[at.SEGMENT + at.SCALAR_UNIT] = 0
     # The scalar unit issues every operation, so what it has waited for is over before they start.
-    for other in range(at.PIPE_COUNT):
-        if other != SCALAR_PIPE:
-            slot[_clock(pipe) + other] = max(slot[_clock(pipe) + other], slot[_clock(SCALAR_PIPE) + other])
+    clock, scalar = _clock(slot, probe[at.PIPE]), probe[at.SCALAR_PIPE]
+    known = clock[scalar]
+    _merge(state, clock, _clock(slot, scalar))
+    clock[scalar] = known
 
 
-def end_operation(state: Words, slot: Words, pipe: int) -> None:
-    slot[_clock(pipe) + pipe] = state[at.NOW] - 1
+def end_operation(state: Words, probe: Words, slot: Words) -> None:
+    pipe = probe[at.PIPE]
+    _clock(slot, pipe)[pipe] = state[at.NOW] - 1
     while slot[at.HELD + pipe]:
-        _merge(slot, at.MUTEX_CLOCKS + lowest_bit(slot[at.HELD + pipe]) * at.PIPE_COUNT, _clock(pipe))
+        _merge(state, _mutex(probe, slot, lowest_bit(slot[at.HELD + pipe])), _clock(slot, pipe))
         slot[at.HELD + pipe] &= slot[at.HELD + pipe] - 1
 
 
-def report_unmatched(state: Words, slot: Words) -> None:
-    """Nothing goes on until every pipe has finished, so no set can come any more."""
-    for number in range(at.PIPE_FLAG_COUNT if slot[at.UNMATCHED] else 0):
-        flag = row(slot, at.PIPE_FLAGS + number * at.FLAG_WORDS, 1)
-        if flag[at.WAITS] > flag[at.SETS]:
-            place, wait = owner_of(slot, at.SCALAR_UNIT) * WARP_SIZE, flag[at.FIRST_UNMATCHED]
+def report_unmatched(state: Words, slot: Words, core: int) -> None:
+    """Nothing goes on until every pipe of the core has finished, so no set can come any more. -1 is every core."""
+    for number in range(state[at.FLAG_COUNT] if slot[at.UNMATCHED] else 0):
+        flag = _flag(state, slot, number)
+        place, wait = owner_of(slot, at.SCALAR_UNIT) * WARP_SIZE, flag[at.FIRST_UNMATCHED]
+        is_own = core < 0 or row(state[at.PROBES], wait, at.PROBE_WORDS)[at.CORE] == core
+        if flag[at.WAITS] > flag[at.SETS] and is_own:
             record(state, Hazard.UNMATCHED_WAIT, wait, wait, number % at.EVENT_IDS, place, place)
+            slot[at.UNMATCHED] -= flag[at.WAITS] - flag[at.SETS]
             flag[at.WAITS] = flag[at.SETS]
-    slot[at.UNMATCHED] = 0
+
+
+def _set(state: Words, probe: Words, slot: Words, number: int) -> None:
+    flag = _flag(state, slot, number)
+    for pipe in range(state[at.PIPE_COUNT]):
+        _clock_of_set(state, slot, number, flag[at.SETS])[pipe] = _clock(slot, probe[at.PIPE])[pipe]
+    slot[at.UNMATCHED] -= flag[at.WAITS] > flag[at.SETS]
+    flag[at.SETS] += 1
+
+
+def _wait(state: Words, probe: Words, slot: Words, site: int, number: int) -> None:
+    flag = _flag(state, slot, number)
+    sets, waits = flag[at.SETS], flag[at.WAITS]
+    flag[at.WAITS] += 1
+    if waits < sets:
+        _merge(state, _clock(slot, probe[at.OTHER_PIPE]), _clock_of_set(state, slot, number, waits))
+        # The first core to get past an event of the whole grid opens it, as it would a barrier.
+        if probe[at.GRID_COUNTS] and words(probe[at.GRID_COUNTS])[number % at.EVENT_IDS] == waits:
+            words(probe[at.GRID_COUNTS])[number % at.EVENT_IDS], state[at.GRID_TIME] = waits + 1, state[at.NOW]
+        return
+    # It holds up only its own pipe, so a later set still serves, unless that pipe is the one that would issue it.
+    flag[at.FIRST_UNMATCHED] = site if waits == sets else flag[at.FIRST_UNMATCHED]
+    slot[at.UNMATCHED] += 1
+    if probe[at.OTHER_PIPE] == probe[at.SCALAR_PIPE]:
+        report_unmatched(state, slot, probe[at.CORE])
 
 
 def synchronise(state: Words, probe: Words, slot: Words, site: int, number: int) -> None:
-    event, pipe, other = probe[at.EVENT], probe[at.PIPE], probe[at.OTHER_PIPE]
-    flag = at.PIPE_FLAGS + ((pipe * at.PIPE_COUNT + other) * at.EVENT_IDS + number % at.EVENT_IDS) * at.FLAG_WORDS
-    sets, waits, mutex = (
-        slot[flag + at.SETS],
-        slot[flag + at.WAITS],
-        at.MUTEX_CLOCKS + number % at.MUTEXES * at.PIPE_COUNT,
-    )
-    begin_operation(state, slot, pipe)
+    event, clock = probe[at.EVENT], _clock(slot, probe[at.PIPE])
+    begin_operation(state, probe, slot)
     if event == Event.SET:
-        _merge(slot, flag + at.SET_CLOCKS + sets % at.FLAG_DEPTH * at.PIPE_COUNT, _clock(pipe))
-        slot[flag + at.SETS] += 1
-        slot[at.UNMATCHED] -= waits > sets
+        _set(state, probe, slot, probe[at.FIRST_FLAG] + number % at.EVENT_IDS)
     elif event == Event.WAIT:
-        slot[flag + at.WAITS] += 1
-        if waits < sets:
-            _merge(slot, _clock(other), flag + at.SET_CLOCKS + waits % at.FLAG_DEPTH * at.PIPE_COUNT)
-            return
-        # It holds up only its own pipe, so a later set still serves, unless that pipe is the one that would issue it.
-        slot[flag + at.FIRST_UNMATCHED] = site if waits == sets else slot[flag + at.FIRST_UNMATCHED]
-        slot[at.UNMATCHED] += 1
-        if other == SCALAR_PIPE:
-            report_unmatched(state, slot)
+        _wait(state, probe, slot, site, probe[at.FIRST_FLAG] + number % at.EVENT_IDS)
     elif event == Event.LOCK:
-        _merge(slot, _clock(pipe), mutex)
+        _merge(state, clock, _mutex(probe, slot, number))
     elif event == Event.UNLOCK:
-        _merge(slot, mutex, _clock(pipe))
+        _merge(state, _mutex(probe, slot, number), clock)
     elif event == Event.AUTO_MUTEX:
-        slot[at.HELD + pipe] |= number
+        slot[at.HELD + probe[at.PIPE]] |= number
         while number:
-            _merge(slot, _clock(pipe), at.MUTEX_CLOCKS + lowest_bit(number) * at.PIPE_COUNT)
+            _merge(state, clock, _mutex(probe, slot, lowest_bit(number)))
             number &= number - 1
     elif event == Event.DRAIN:
-        report_unmatched(state, slot)
-        drain(state, slot)
+        report_unmatched(state, slot, probe[at.CORE])
+        _drain(state, probe, slot)
 
 
-def check_pipes(state: Words, probe: Words, slot: Words, writes: bool, access: int, element: int) -> bool:
+def check_pipes(state: Words, probe: Words, slot: Words, access: int, element: int, is_same: bool) -> bool:
     """Return whether there was a finding."""
-    pipe, first, shadows, has_found = (
-        probe[at.PIPE],
-        first_cell(probe, slot, element),
-        words(probe[at.PIPE_MARKS]),
-        False,
-    )
-    for place in range(0 if writes else at.PIPE_COUNT, 2 * at.PIPE_COUNT):
-        other = place - at.PIPE_COUNT if place >= at.PIPE_COUNT else place
-        for cell in range(first, first + cells_in_element(probe) if shadows[place] and other != pipe else first):
-            mark = words(shadows[place])[cell]
-            is_pending = mark >> at.TIME_SHIFT > slot[_clock(pipe) + other]
+    first, marks, has_found = first_cell(probe, slot, element), words(probe[at.PIPE_MARKS]), False
+    clock, end = _clock(slot, probe[at.PIPE]), first + cells_in_element(probe)
+    for number in range(marks[at.MARK_COUNT]):
+        rival = row(marks, at.RIVAL_MARKS + number * at.MARK_WORDS, 1)
+        for cell in range(first, end):
+            mark = words(rival[at.MARKS])[cell]
+            is_pending = mark >> at.TIME_SHIFT > clock[rival[at.MARKED_PIPE]]
             if is_pending and words(state[at.OWNERS])[mark >> at.TIME_SHIFT] >> at.WARP_BITS == slot[at.NUMBER]:
-                record_pair(state, Hazard.PIPES, access, mark, element)
+                record_pair(state, rival[at.HAZARD_IF_SAME if is_same else at.HAZARD], access, mark, element)
                 has_found = True
-    own = shadows[pipe + at.PIPE_COUNT * writes]
-    for cell in range(first, first + cells_in_element(probe) if own else first):
-        if (words(own)[cell] ^ access) >> at.PROBE_SHIFT:  # of the lanes of one access, the first stays
-            words(own)[cell] = access
+    own = words(marks[at.OWN_MARKS])
+    for cell in range(first, end if own else first):
+        if (own[cell] ^ access) >> at.PROBE_SHIFT:  # of the lanes of one access, the first stays
+            own[cell] = access
     return has_found

@@ -190,7 +190,8 @@ def check_cache_line(state: Words, probe: Words, slot: Words, access: int, eleme
     """A core's scalar unit writes a whole line back."""
     line = row(probe[at.LINES], byte_of(probe, element) >> at.LINE_SHIFT, 1)
     is_recent = line[0] >> at.TIME_SHIFT >= state[at.GRID_TIME]
-    if is_recent and place_of(state, line[0]) != place_of(state, access):
+    is_another_core = row(state[at.PROBES], site_in(line[0]), at.PROBE_WORDS)[at.CORE] != probe[at.CORE]
+    if is_recent and (is_another_core or place_of(state, line[0]) != place_of(state, access)):
         record_pair(state, Hazard.CACHE_LINE, access, line[0], element)
     else:
         line[0] = access

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,6 +18,7 @@ from simtjit.tools.sanitizer.events import Probe
 from simtjit.tools.sanitizer.findings import Occurrence
 from simtjit.tools.sanitizer.layout import Event, Hazard, History
 from simtjit.tools.sanitizer.observer import observe
+from simtjit.tools.sanitizer.pipe_tables import PipeTables
 
 _MOST_SEGMENTS, _MOST_FACTS = 1 << 33, 1 << 28
 _MOST_NODES = 1 << 30
@@ -82,10 +83,6 @@ def _rivals_of(probe: Probe) -> list[History]:
     return [History.UNSEEN if each is History.ATOMICS and probe.heeds else each for each in _RIVALS[probe.history]]
 
 
-def _pipe_number(name: str) -> int:
-    return at.PIPES.index(name if name in at.PIPES else "other")
-
-
 class Shadow:
     def __init__(self, program: Program, probes: list[Probe], launch: Launch, parks: bool) -> None:
         if len(probes) > at.PROBE_MASK:
@@ -95,11 +92,12 @@ class Shadow:
         events = {probe.event for probe in probes}
         has_flags = Event.WARP_ARRIVES in events or any(probe.is_flag for probe in probes)
         self._has_chains = has_flags and not events.isdisjoint((Event.FENCE, Event.BLOCK_FENCE))
+        self._pipes = PipeTables(self._arena, program.cores, probes)
         self._rows = self._arena.table([self._row(probe) for probe in probes])
         accesses = [number for number, probe in enumerate(probes) if probe.action <= Event.ATOMIC and probe.memory]
         for region in _regions(program, launch, probes):
             self._cover(region, [number for number in accesses if self._root(number) in region.origins])
-        if self._rows[:, at.PIPE_MARKS].any() or Event.WAIT in events:
+        if self._rows[:, at.PIPE_MARKS].any() or max(events) >= Event.SET:
             self._rows[self._rows[:, at.EVENT] == Event.BLOCK_START, at.PIPE_MARKS] = 1
         self._findings = self._arena.table(np.zeros((at.MAX_FINDINGS, at.FINDING_WORDS), np.int64))
         self._state = self._new_state(Event.LANES_MEET in events)
@@ -111,7 +109,7 @@ class Shadow:
 
     def _row(self, probe: Probe) -> list[int]:
         row = [0] * at.PROBE_WORDS
-        row[at.PIPE], row[at.OTHER_PIPE] = _pipe_number(probe.pipes[0]), _pipe_number(probe.pipes[-1])
+        self._pipes.describe(probe, row)
         row[at.EVENT], row[at.IS_SCALAR], row[at.READER] = probe.event, probe.is_scalar, probe.reader
         row[at.IS_USED], row[at.IS_FLAG] = probe.is_used, probe.is_flag
         row[at.SIZE] = probe.memory.dtype.size if probe.memory else 0
@@ -132,6 +130,8 @@ class Shadow:
         made |= {History.UNSEEN} if History.ATOMICS in made else set()
         needed = made.intersection(each for probe in probes.values() for each in _rivals_of(probe))
         needed |= {History.REPLACED} if History.WRITES in made else set()
+        if region.is_shared and all(probe.is_scalar or probe.is_library for probe in probes.values()):
+            needed = set()  # only pipes can meet there
         filled = needed - {History.REPLACED} if is_dense and not region.is_shared else ()
         shadows = {each: self._arena.reserve(2 * words, words * (each in filled)) for each in needed}
         has_flags = self._has_chains and any(probe.is_flag for probe in probes.values())
@@ -142,10 +142,9 @@ class Shadow:
             8 * words,
         )
         rows[numbers, at.ORIGIN] = [region.origins[root] for root in map(self._root, numbers) if root]
-        rows[numbers, at.PIPE_MARKS], rows[numbers, at.IS_FOLLOWED] = (
-            self._pipe_marks(region, probes.values(), words),
-            1,
-        )
+        rows[numbers, at.IS_FOLLOWED] = 1
+        if not region.is_shared or any(root.tiles for root in region.origins):
+            rows[numbers, at.PIPE_MARKS] = self._pipes.marks(probes, words, region.is_shared)
         for number, probe in probes.items():
             row, rivals = rows[number], [each for each in _rivals_of(probe) if each in shadows]
             row[at.OWN], row[at.RIVAL_COUNT] = shadows.get(probe.history, 0), len(rivals)
@@ -164,22 +163,11 @@ class Shadow:
             table = self._arena.table(region.pieces)
             rows[numbers, at.PIECES], rows[numbers, at.PIECE_COUNT] = table.ctypes.data, len(table)
 
-    def _pipe_marks(self, region: _Region, probes: Iterable[Probe], words: int) -> int:
-        uses = {(_pipe_number(probe.pipes[0]), probe.action is not Event.LOAD) for probe in probes}
-        if region.is_shared and not any(root.tiles for root in region.origins):
-            return 0
-        # The scalar unit has its value from global memory before it issues anything else.
-        marked = uses - ({(at.PIPES.index("S"), False)} if not region.is_shared else set())
-        marked = {(pipe, writes) for pipe, writes in marked if any(a != pipe and (writes or b) for a, b in uses)}
-        places = [(pipe, writes) for writes in (False, True) for pipe in range(at.PIPE_COUNT)]
-        if not marked and not region.is_shared:
-            return 0
-        return self._arena.table([self._arena.reserve(words) if each in marked else 0 for each in places]).ctypes.data
-
     def _new_state(self, has_meetings: bool) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
         arena = self._arena
         state, slots = arena.table([0] * at.STATE_WORDS), arena.table(np.zeros((self._slots, at.SLOT_WORDS), np.int64))
         slots[:, at.NUMBER] = -1
+        self._pipes.complete(state, self._slots)
         state[at.OBSERVER] = address_of_observer(observe)
         state[[at.PROBES, at.FINDINGS, at.BLOCKS]] = [each.ctypes.data for each in (self._rows, self._findings, slots)]
         state[[at.NOW, at.GRID_TIME, at.SLOT_COUNT, at.HAS_CHAINS]] = 1, 1, self._slots, self._has_chains
