@@ -5,7 +5,7 @@ import os
 import pytest
 import torch
 
-from kernels import kv_scatter, moe_dispatch, rmsnorm
+from kernels import gathered_linear, kv_scatter, moe_dispatch, rmsnorm
 
 pytestmark = pytest.mark.soc("950")
 DEVICE = f"npu:{os.environ.get('TILE_FWK_DEVICE_ID', 0)}"
@@ -53,3 +53,14 @@ def test_kv_scatter(size, heads_first, dtype):
     spelled = kv_scatter.pl.DT_FP16 if dtype is torch.float16 else kv_scatter.pl.DT_BF16
     kv_scatter.write_to_cache(keys, values, *caches, slots, spelled, heads_first)
     assert torch.equal(caches, expected)
+
+
+@pytest.mark.parametrize("count, blocks", [(1, 1), (1000, 3)])
+def test_gathered_linear(count, blocks):
+    ids = torch.randint(gathered_linear.VOCABULARY, [count], dtype=torch.int32, device=DEVICE)
+    table = torch.randn(gathered_linear.VOCABULARY, gathered_linear.WIDTH, dtype=torch.float16, device=DEVICE)
+    weight = torch.randn(gathered_linear.WIDTH, gathered_linear.FEATURES, dtype=torch.float16, device=DEVICE) / 8
+    bias = torch.rand(gathered_linear.FEATURES, device=DEVICE)
+    out = bias.new_empty(count, gathered_linear.FEATURES)
+    gathered_linear.gathered_linear[None, blocks](ids, table, weight, bias, out)
+    torch.testing.assert_close(out, torch.nn.functional.gelu(table[ids].float() @ weight.float() + bias))

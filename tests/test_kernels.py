@@ -15,6 +15,7 @@ SMALL_SIZES = {
     "rmsnorm": 3,
     "moe_dispatch": 20,
     "kv_scatter": 5,
+    "gathered_linear": 70,
     "transpose": 64,
     "paged_attention": 2,
     "top_k_sampler": 2,

@@ -45,9 +45,9 @@ class Copy(Operator):
         emit.note_stream(node, offset, step.eq(1).select(pitch.eq(columns).select(rows * columns, columns), 0))
         operands = rows, columns, target + sides[0], *sides[1:3], source + sides[3], *sides[4:]
         may_cross = any(a.known == 1 and b.known not in (0, 1) for a, b in ((sides[1], sides[2]), (sides[4], sides[5])))
-        are_apart = node.attrs.memory.root is not node.attrs.source.root
-        is_blocked = may_cross and are_apart and emit.allows("transposition")
-        emit.code.routine(copies.transposing if is_blocked else copies.by_rows, *operands)
+        emit.code.routine(
+            copies.transposing if may_cross and emit.allows("transposition") else copies.by_rows, *operands
+        )
 
     def reference(self, warp: Warp, node: Apply, rows: Lanes, columns: Lanes, *sides: Lanes) -> None:
         for row in range(rows[0]):

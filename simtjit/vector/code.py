@@ -90,6 +90,11 @@ class Pointer:
     def exists(self) -> Reg:
         return Reg(self.code, self.code.builder.ptrtoint(self.value, WORD), INT64).ne(0)
 
+    def distance_from(self, other: Pointer) -> Reg:
+        """Return it in bytes."""
+        own, others = (Reg(self.code, self.code.builder.ptrtoint(each.value, WORD), INT64) for each in (self, other))
+        return own - others
+
     def prefetch(self) -> None:
         """Any address will do: a prefetch never faults."""
         for_reading, into_every_level, as_data = map(ir.IntType(32), (0, 3, 1))

@@ -31,7 +31,7 @@ def by_rows(
 def transposing(
     code: Code, rows: Reg, columns: Reg, target: Pointer, pitch: Reg, step: Reg, source: Pointer, *from_strides: Reg
 ) -> None:
-    """Where one side runs along rows and the other down columns, go by square patches. The sides must not overlap."""
+    """Where one side runs along rows and the other down columns, go by square patches."""
     from_pitch, from_step = from_strides
     side, turns = PATCH_BYTES // target.dtype.size, from_step.ne(1)  # so that the source runs along rows
     height, width = turns.select(columns, rows), turns.select(rows, columns)
@@ -55,8 +55,11 @@ def transposing(
     def in_order() -> None:
         code.routine(by_rows, rows, columns, target, pitch, step, source, *from_strides)
 
-    # If the target's own elements overlap, the order decides which stays.
-    code.choose(from_across.eq(1) & down.eq(1) & across.ge(height), in_patches, in_order, likely=True)
+    # Where elements overlap, the order decides what stays.
+    gap, size = target.distance_from(source), target.dtype.size
+    are_apart = gap.ge(((height - 1) * from_down + width) * size) | (-gap).ge(((width - 1) * across + height) * size)
+    is_regular = from_across.eq(1) & down.eq(1) & across.ge(height) & from_down.ge(0)
+    code.choose(is_regular & are_apart, in_patches, in_order, likely=True)
 
 
 def _transposed(lines: list[Reg]) -> list[Reg]:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
+
 from simtjit.semantics.values import RoundMode
-from simtjit.support.dtypes import BF16, FP32, FP64, INT64, UINT64, DType
+from simtjit.support.dtypes import BF16, FP32, FP64, HALVES, INT64, UINT64, DType
 from simtjit.vector import floats
 from simtjit.vector.code import Code
 from simtjit.vector.reg import Reg
@@ -37,6 +39,9 @@ def convert(x: Reg, dtype: DType, mode: RoundMode) -> Reg:
         return convert(
             convert(x, FP32, RoundMode.CAST_RINT if (x.dtype, dtype) == (UINT64, BF16) else mode), dtype, mode
         )
+    if x.dtype is FP32 and dtype in HALVES and mode is RoundMode.CAST_ROUND:
+        # The lowest bit moves a tie just past its middle, and nothing else across one.
+        return floats.narrow(abs(x).lt(math.inf).select(x.with_bits(x.bits() | 1), x), dtype)
     wide = _long_as_double(x) if x.dtype.bits == 64 else floats.widen(x).to(FP64)
     return floats.narrow(to_precision(wide, dtype.precision, dtype.lowest_exponent, mode).to(FP32), dtype)
 

@@ -161,11 +161,16 @@ def cube_kernel(choices, rng):
         cube += [f"mat = {tile('Mat', spelled[source], (1, columns), (1, columns), place << 17, 'ND')}"]
         cube += [f"{name} = {tile(space, spelled[source], (1, columns), (1, columns))}"]
         cube += [f"pl.load(mat, {source}, [0, 0])", f"pl.move({name}, mat)"]
-    cube += [f"pl.matmul(acc, left, right{pick(['', ', row'])})", *["pl.matmul_acc(acc, acc, left, right)"] * pick([0, 1])]
+    cube += [
+        f"pl.matmul(acc, left, right{pick(['', ', row'])})",
+        *["pl.matmul_acc(acc, acc, left, right)"] * pick([0, 1]),
+    ]
     relu = pick([None, "pl.ReluPreMode.NormalRelu"])
     atomic = pick(["None", "None" if result == "HF8" else "Add"])
     options = f"scale={scale}, relu_pre_mode={None if scale == 'words' else relu}, atomic=pl.AtomicType.Atomic{atomic}"
-    mode = pick(["SingleModeVec0", "SingleModeVec1", *["DualModeSplitM", "DualModeSplitN"] * (result == total and not scale)])
+    mode = pick(
+        ["SingleModeVec0", "SingleModeVec1", *["DualModeSplitM", "DualModeSplitN"] * (result == total and not scale)]
+    )
     cube += [f"pl.store(out, acc, [1, 2], {options})"]
     cube += [f"pl.move(ub, acc, acc_to_vec_mode=pl.AccToVecMode.{mode}, scale={scale}, relu_pre_mode={relu})"]
     cube += ["pl.system.set_cross_core(pipe=pl.PipeType.FIX, event_id=3)"]

@@ -12,7 +12,7 @@ from simtjit.backend.executor.privatisation import PrivateSums
 from simtjit.backend.jit.target import target
 from simtjit.runtime import copies
 from simtjit.support.settings import OPTIMISATIONS
-from tests.support import kernel_of
+from tests.support import define, kernel_of
 
 X = np.arange(1 << 14, dtype=np.int32) * 7 % 50
 THREADS = np.arange(64)
@@ -87,7 +87,7 @@ MARKS = {
 
 
 def test_every_optimisation_is_covered():
-    others = {"privatisation", "fast_launch", "batching", "versions", "padding", "exact_values"}
+    others = {"privatisation", "fast_launch", "batching", "versions", "padding", "exact_values", "transposition"}
     assert {*MARKS, *others} == set(OPTIMISATIONS)
 
 
@@ -166,3 +166,19 @@ def test_a_launch_gets_its_own_copy_only_with_exact_values(is_on, copies_compile
         k[64](X, 40, out)
     assert [each.exact is not None for each in copies_compiled] == [False, True][: 1 + is_on]
     np.testing.assert_array_equal(out, X[THREADS % 40])
+
+
+@pytest.mark.parametrize("is_on", [True, False])
+def test_a_copy_goes_by_patches_only_with_transposition(is_on):
+    source = """
+        @pl.jit
+        def k(x: pl.Tensor[[16, 11], pl.DT_FP32], out: pl.Tensor[[11, 16], pl.DT_FP32]):
+            tile = pl.make_tile(pl.TileType(shape=[11, 16], dtype=pl.DT_FP32), addr=0)
+            pl.load(tile, x, [0, 0], order=[1, 0])
+            pl.store(out, tile, [0, 0])
+    """
+    k, x, out = define(source)["k"], np.arange(176, dtype=np.float32).reshape(16, 11), np.zeros((11, 16), np.float32)
+    with simtjit.options(disable=[] if is_on else ["transposition"]):
+        k[1](x, out)
+        assert ("transposing" in k.inspect(x, out).llvm) == is_on
+    np.testing.assert_array_equal(out, x.T)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -117,14 +117,16 @@ def _check(context: TypingContext, part: Part, noun: str) -> None:
         context.require_below(end, limit, "out-of-bounds", problem + ", which has {1}", _EDGE_ADVICE)
 
 
-@contextmanager
+@contextlib.contextmanager
 def checked(context: TypingContext, pipe: str, parts: Sequence[Part], noun: str = "operation") -> Iterator[list[Value]]:
     """Build code that runs unless a part is empty. Yield the parts' offsets, sizes and strides."""
     builder = context.builder
     context.use_on(pipe, *(each.view for each in parts))
     sizes = dict.fromkeys(context.convert(size, INT64) for each in parts for size in each[1:])
-    least = functools.reduce(functools.partial(builder.binary, "min"), sizes)
-    with builder.when(builder.compare("lt", constant(0, INT64), least)):
+    with contextlib.nullcontext() if noun == "copy" else builder.uncounted():  # the estimate was fitted so
+        least = functools.reduce(functools.partial(builder.binary, "min"), sizes)
+        has_elements = builder.compare("lt", constant(0, INT64), least)
+    with builder.when(has_elements):
         operands = []
         for part in parts:
             _check(context, part, noun)

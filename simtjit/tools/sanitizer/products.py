@@ -24,16 +24,18 @@ class _Tracer(Rewriter):
             script = Script(self.builder)
             windows, _ = split(node, list(map(script.term, operands)))
             out, left, right, *bias = (Window(side, *words) for side, words in windows)
-            self._trace(script, node.attrs.pipe, out, [left], keeps_old=node.attrs.setting)
-            self._trace(script, node.attrs.pipe, out.transposed, [each.transposed for each in (right, *bias)], True)
+            with script.threads(node.attrs.pipe):  # one operation, which holds its mutexes to the end
+                _trace(script, out, [left], keeps_old=node.attrs.setting)
+                _trace(script, out.transposed, [each.transposed for each in (right, *bias)], keeps_old=True)
         return result
 
-    def _trace(self, script: Script, pipe: str, out: Window, inputs: list[Window], keeps_old: bool) -> None:
-        with script.threads(pipe), script.across(out.rows) as row:
-            sums = [_whole_row(script, each, row) for each in inputs]
-            with script.count(out.columns) as column:
-                element = out[row, column]
-                out[row, column] = element.apply("standing_for", *sums, *[element] * keeps_old)
+
+def _trace(script: Script, out: Window, inputs: list[Window], keeps_old: bool) -> None:
+    with script.across(out.rows) as row:
+        sums = [_whole_row(script, each, row) for each in inputs]
+        with script.count(out.columns) as column:
+            element = out[row, column]
+            out[row, column] = element.apply("standing_for", *sums, *[element] * keeps_old)
 
 
 def _whole_row(script: Script, window: Window, row: Term) -> Term:

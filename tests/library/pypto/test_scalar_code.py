@@ -165,13 +165,9 @@ def test_a_function_without_kernel_annotations_stays_python():
 @pytest.mark.parametrize(
     "options, statement, feature",
     [
-        ("", "with pl.section_cube():\n        pass", "the Cube core"),
-        (
-            "",
-            "pl.make_tile(pl.TileType(shape=[16, 16], dtype=pl.DT_FP16, target_memory=SPACE, layout=pl.NZ), addr=0)",
-            "the Cube core",
-        ),
-        ("", "pl.system.set_cross_core(pipe=pl.PipeType.V, event_id=0)", "the Cube core"),
+        ("", "pl.matmul_mx(x, x, x)", "`pl.matmul_mx`"),
+        ("", "pl.make_tile(pl.TileType(shape=[16, 16], dtype=pl.DT_FP16, target_memory=SPACE), addr=0)", "matmul_mx"),
+        ("", "pl.gemm(x, x, x)", "`pl.gemm`"),
         ("", "simd(x)", "`vf`"),
         ("", "pl.distribute.all_gather(x)", "multi-card"),
         ("", "pl.lod(x)", "did you mean `load`"),
@@ -181,7 +177,7 @@ def test_a_function_without_kernel_annotations_stays_python():
 )
 def test_what_is_not_implemented_is_named_only_at_its_launch(options, statement, feature):
     scope = define(
-        "SPACE, vf, PATTERN = pl.MemorySpace.Mat, pl.Vf, pl.MaskPattern.ALL\n"
+        "SPACE, vf, PATTERN = pl.MemorySpace.ScaleLeft, pl.Vf, pl.MaskPattern.ALL\n"
         "@pl.vector_function\ndef simd(x):\n    vf.create_mask(pattern=PATTERN)\n"
         "@pl.jit\ndef works(x: pl.Tensor[[1], pl.DT_FP32]):\n    x[0] = 1\n"
         f"@pl.jit({options})\ndef lacks(x: pl.Tensor[[1], pl.DT_FP32]):\n    {statement}"

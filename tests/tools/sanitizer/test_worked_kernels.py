@@ -13,7 +13,7 @@ from tests.tools.sanitizer.support import errors_of
 FOLDER = Path(__file__).parents[3] / "kernels"
 SIZES = SMALL_SIZES | {"rmsnorm": 120}  # so that a core takes several rows
 SYNCHRONISATION = re.compile(
-    r"(pl\.)?simt\.(syncthreads|threadfence)\(\)|pl\.system\.sync_all\(.*\)|mutex_ids=\[(.*?)\]"
+    r"(pl\.)?simt\.(syncthreads|threadfence)\(\)|pl\.system\.sync_all\(.*\)|mutex_ids=\[([\d, ]*)\]"
 )
 MUTANTS = [(name, match) for name in SIZES for match in SYNCHRONISATION.finditer((FOLDER / f"{name}.py").read_text())]
 
@@ -43,3 +43,9 @@ def test_each_barrier_fence_and_mutex_is_missed(name, match):
     is_spare |= name == "rmsnorm" and match[3] == "4"
     errors = errors_of(lambda: run(source[: match.start()] + without + source[match.end() :], name), timeout=20)
     assert bool({"race", "missing-pipe-sync"} & set(errors)) != is_spare
+
+
+@pytest.mark.parametrize("event", ["GATHERED", "MULTIPLIED", "FINISHED"])
+def test_each_event_between_cores_is_missed(event):
+    source = re.sub(rf"pl.system.\w+\(.*event_id={event}\)", "pass", (FOLDER / "gathered_linear.py").read_text())
+    assert "race" in errors_of(lambda: run(source, "gathered_linear"))
