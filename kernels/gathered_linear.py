@@ -11,7 +11,7 @@ import simtjit.language as pl
 
 VOCABULARY, WIDTH, FEATURES = 1000, 128, 64
 ROWS, HALF, THREADS = 64, 32, 512  # of a block's trip, and of one vector core
-GATHERED, MULTIPLIED, FINISHED = range(3)  # the events
+GATHERED, MULTIPLIED = range(2)  # the events. Each also says that the sender is done with its last input
 
 
 @pl.vector_function(mode="simt", max_threads=THREADS)
@@ -55,13 +55,11 @@ def gathered_linear(
             pl.system.wait_cross_core(pipe=pl.PipeType.MTE1, event_id=GATHERED)
             pl.move(left, embedded)
             pl.matmul(acc, left, right)
-            pl.system.wait_cross_core(pipe=pl.PipeType.FIX, event_id=FINISHED)
             pl.move(sums, acc, acc_to_vec_mode=pl.AccToVecMode.DualModeSplitM)
             pl.system.set_cross_core(pipe=pl.PipeType.FIX, event_id=MULTIPLIED)
     with pl.section_vector():
         rows, own = tile(pl.MemorySpace.Vec, [HALF, WIDTH], pl.DT_FP16, 0x2000, 2), HALF * pl.get_subblock_idx()
         for start in pl.range(ROWS * (pl.get_block_idx() // 2), count, step):
-            pl.system.set_cross_core(pipe=pl.PipeType.V, event_id=FINISHED)  # with the last trip's sums
             gather[THREADS](rows, table, pl.make_tensor(ids, [1 << 40]), start + own, count)
             pl.insert(embedded, rows, [own, 0])
             pl.system.set_cross_core(pipe=pl.PipeType.MTE3, event_id=GATHERED)

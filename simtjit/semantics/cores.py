@@ -20,6 +20,9 @@ class Plan(NamedTuple):
     cores: tuple[str, ...] = (ONLY_CORE,)
     usable_bytes: int = UB_BYTES
     sets_strides: bool = False
+    # A section that never ends, or ends in `return`, hides later ones from its core. A survey skips them all.
+    is_survey: bool = False
+    is_surveyed: bool = False
 
 
 class Replan(Exception):
@@ -37,17 +40,30 @@ class Cluster:
         self.buffers = [Memory("UB", Space.SHARED, RAW_BYTE) for _ in range(1 + (CUBE in plan.cores))]
         self.lack: tuple[Refusal, Position] | None = None  # of other cores; a later section may yet bring them
         self._memories: dict[str, Memory] = {}
-        self._has_vector_section = False
+        self._sections: set[bool] = set()  # whether each is a Cube section
 
     def memory(self, name: str) -> Memory:
         return self._memories.setdefault(name, Memory(name, Space.SHARED, RAW_BYTE))
 
+    @property
+    def cores_met(self) -> tuple[str, ...]:
+        has_vector = False in self._sections or VECTORS[0] in self.plan.cores
+        if True in self._sections or CUBE in self.plan.cores:
+            return (CUBE, *VECTORS) if has_vector else (CUBE,)
+        return (ONLY_CORE,)
+
     def meet_section(self, is_cube: bool) -> None:
-        self._has_vector_section |= not is_cube
-        if is_cube or CUBE in self.plan.cores:
-            cores = (CUBE, *VECTORS) if self._has_vector_section else (CUBE,)
-            if CUBE not in self.plan.cores or len(cores) > len(self.plan.cores):
-                raise Replan(self.plan._replace(cores=cores))
+        self._sections.add(is_cube)
+        if self.cores_met != self.plan.cores and not self.plan.is_survey:
+            raise Replan(self.plan._replace(cores=self.cores_met))
+
+    def note_dead_end(self) -> None:
+        if len(self.plan.cores) == 1 and not self.plan.is_surveyed:
+            raise Replan(self.plan._replace(is_survey=True, is_surveyed=True))
+
+    def end_survey(self) -> None:
+        if self.plan.is_survey:
+            raise Replan(self.plan._replace(cores=self.cores_met, is_survey=False))
 
 
 class Core:

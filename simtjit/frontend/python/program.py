@@ -24,7 +24,7 @@ from simtjit.semantics.argument_types import ArgumentType, RecordType
 from simtjit.semantics.context import TypingContext
 from simtjit.semantics.cores import UB_BYTES_WITH_SIMT, Cluster, Core, Plan, Replan
 from simtjit.support.dtypes import INT64
-from simtjit.support.errors import Refusal
+from simtjit.support.errors import CompileError, Refusal
 
 
 class PythonSource(SourceFunction):
@@ -64,6 +64,10 @@ class PythonSource(SourceFunction):
                 builder.jump(root)
         except Refusal as refusal:
             raise self.dialect.compile_error(refusal, self.position) from None
+        except CompileError:
+            cluster.end_survey()  # a skipped section may have set a name
+            raise
+        cluster.end_survey()
         if cluster.lack is not None:
             raise self.dialect.compile_error(*cluster.lack)
         reached = min(max(each.count for each in cluster.buffers), plan.usable_bytes)

@@ -146,10 +146,12 @@ class Statements(Assignments):
         if others or (core.in_section and is_cube != core.is_cube):
             raise Refusal(InvalidOperation, "no core is of both kinds, so none would run this section", "unnest it")
         core.cluster.meet_section(is_cube)
-        if is_cube == core.is_cube:
+        if is_cube == core.is_cube and not core.cluster.plan.is_survey:
             outer, core.in_section = core.in_section, True
             self.execute(node.body)
             core.in_section = outer
+            if not self.builder.reachable:
+                core.cluster.note_dead_end()
 
 
 def _outside(frame: CallFrame, constants: Mapping[str, Any]) -> dict[str, Any]:

@@ -187,3 +187,61 @@ def test_what_is_not_implemented_is_named_only_at_its_launch(options, statement,
         scope["lacks"](x)
     scope["works"](x)
     assert x[0] == 1
+
+
+@pytest.mark.parametrize("flag", [0, 1])
+def test_numbers_widen_where_paths_meet(flag):
+    body = """
+        short, word, carried = pl.const(-3, pl.DT_INT16), pl.const(60000, pl.DT_UINT16), 0
+        if flag:
+            either = short
+        else:
+            either = word
+        for _ in pl.range(2):
+            carried = either
+        x[0], x[1] = carried, pl.const(0.5, pl.DT_FP16) if flag else 1e6
+    """
+    x = np.zeros(2, np.float32)
+    run_outer(body, x=x, flag=flag)
+    assert x.tolist() == [[60000, 1e6], [-3, 0.5]][flag]
+
+
+@pytest.mark.parametrize(
+    "body, message",
+    [
+        ("v = pl.const(1, pl.DT_INT16)\nfor i in pl.range(n):\n    v = i", "keep its dtype"),
+        ("x[0] = pl.const(1, pl.DT_UINT64) if n else -1", "uint64 on one path"),
+        ("if pl.constexpr(n > 0):\n    pass", "constant"),
+        ("s = pl.struct('S', a=[0, 0])\ns.a = [1, 2, 3]", "all 2"),
+    ],
+)
+def test_what_no_rule_covers_is_refused(body, message):
+    with pytest.raises(pl.PyptoProError, match=message):
+        run_outer(body, x=np.zeros(1, np.float32), n=1)
+
+
+def test_constexpr_and_a_whole_array_field():
+    body = "s = pl.struct('S', a=[0, 0])\ns.a = [n, 4] if pl.constexpr(2 > 1) else nothing\nx[0] = s.a[0] * s.a[1]"
+    x = np.zeros(1, np.int64)
+    run_outer(body, x=x, n=3)
+    assert x[0] == 12
+
+
+def test_a_bad_key_is_refused_in_the_brackets_and_a_doubled_decorator_changes_nothing():
+    source = """
+        class Key:
+            SIGN = pl.TilingKeyField(bits=1, values=[0, 1])
+
+        @pl.jit()
+        @pl.jit(tiling_key=Key)
+        def k(x: pl.Tensor[[1], pl.DT_INT64]):
+            x[0] = SIGN
+    """
+    k, x = define(source)["k"], np.zeros(1, np.int64)
+    with pytest.raises(pl.InvalidVal, match="one of"):
+        k[None, 1, {"SIGN": 2}]
+    for category in (ValueError, pl.NotSupported):
+        with pytest.raises(category, match="variant"):
+            k(x)
+    k[None, 1, {"SIGN": 1}](x)
+    assert x[0] == 1

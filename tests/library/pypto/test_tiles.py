@@ -223,3 +223,65 @@ def test_refusals(statement, category):
     with pytest.raises(category) as caught:
         run_outer(f"t = tile(2, 8, 0)\n{statement}", names=names, x=ramp(4, 8), n=3)
     assert isinstance(caught.value, simtjit.CompileError) and statement in str(caught.value)
+
+
+def test_a_slice_and_a_move_stop_at_the_valid_shapes():
+    body = """
+        t, u = tile(4, 16, 0), tile(4, 16, 256)
+        pl.load(t, x, [0, 0])
+        pl.expands(u, -1.0)
+        pl.set_validshape(t, [3, 12])
+        pl.store(y, t[1:4, 8:16], [0, 0])
+        pl.set_validshape(u, [4, 5])
+        pl.move(u, t)
+        pl.set_validshape(u, [4, 16])
+        pl.store(z, u, [0, 0])
+    """
+    x, y, z = np.arange(64, dtype=np.float32).reshape(4, 16), *np.zeros((2, 4, 16), np.float32)
+    run_outer(body, x=x, y=y, z=z)
+    np.testing.assert_array_equal(y, np.pad(x[1:3, 8:12], ((0, 2), (0, 12))))
+    np.testing.assert_array_equal(z, np.pad(x[:3, :5], ((0, 1), (0, 11)), constant_values=-1))
+
+
+def test_a_tile_of_one_column_can_be_stored_and_given_to_threads():
+    body = """
+        t = tile(8, 1, 0)
+        pl.load(t, x, [0, 1])
+        bump[64](t)
+        pl.store(x, t, [0, 0])
+    """
+    x = np.arange(16, dtype=np.float32).reshape(8, 2)
+    run_outer(body, x=x)
+    assert x[:, 0].tolist() == [2, *range(3, 16, 2)]
+
+
+def test_tiles_in_a_tuple_take_a_run_time_index_and_outlive_their_loop():
+    body = """
+        pair = tile(1, 8, 0), tile(1, 8, 32)
+        ring = pl.make_tile_group(type=pl.TileType(shape=[1, 8], dtype=pl.DT_FP32), addrs=64, mutex_ids=[], depth=2)
+        for i in pl.range(n):
+            kit = pl.make_tuple(both=pair, last=ring[1])
+            pl.expands(kit.both[i % 2], pl.astype(i, pl.DT_FP32))
+        pl.sub(kit.last, kit.both[0], kit.both[1])
+        pl.store(x, kit.last, [0])
+    """
+    x = np.zeros(8, np.float32)
+    run_outer(body, x=x, n=4)
+    assert (x == 2 - 3).all()
+    with pytest.raises(pl.NameNotFound):
+        run_outer(body.replace("ring[1]", "ring[i % 2]"), x=x, n=4)
+
+
+def test_set_stride_steers_later_windows_and_not_their_offsets():
+    body = """
+        t, view = tile(2, 8, 0), pl.make_tensor(x, [8, 8])
+        for i in pl.range(2):
+            pl.load(t, x, [1, 0])
+            pl.store(out, t, [2 * i, 0])
+            pl.set_stride(x, [n, 1])
+        pl.load(t, view, [1, 0])
+        pl.store(out, t, [4, 0])
+    """
+    x, out = np.arange(64, dtype=np.float32).reshape(8, 8), np.zeros((6, 8), np.float32)
+    run_outer(body, x=x, out=out, n=24)
+    np.testing.assert_array_equal(out, x[[1, 2, 1, 4, 1, 2]])

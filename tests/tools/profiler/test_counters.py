@@ -8,7 +8,7 @@ import pytest
 import simtjit
 from kernels import lookback_scan, transpose
 from simtjit.ops.registry import OPS
-from tests.library.pypto.support import run_outer
+from tests.library.pypto.support import run_outer, run_sections
 from tests.support import define, import_file, kernel_of
 
 
@@ -89,6 +89,23 @@ def test_an_outer_kernel(engine):
     found = profiled(lambda: run_outer(body, 3, x=np.zeros((3, 64), np.float32))).counters
     assert [found[name] for name in ("load_bytes", "store_bytes", "shared_bytes")] == [1200, 96, 768]
     assert (found["global_load_sectors"], found["divergent_branches"]) == (0, 3)
+
+
+def test_products_and_copies_on_the_chip_are_counted_and_the_estimate_owns_to_leaving_them_out(engine):
+    cube = """
+        left, right, acc = operand(Left, a, 0), operand(Right, b, 4096), on_chip(Acc, [16, 48], FP32, 0)
+        pl.matmul(acc, left, right)
+        pl.set_validshape(left, [5, 32])
+        pl.matmul_acc(acc, acc, left, right)
+        pl.move(on_chip(Vec, [16, 48], FP16, 0), acc)
+        pl.store(out, acc, [0, 0])
+    """
+    a, b, out = np.ones((16, 32), np.float16), np.ones((32, 48), np.float16), np.zeros((16, 48), np.float16)
+    launch = profiled(lambda: run_sections(cube=cube, vector="pass", blocks=2, a=a, b=b, out=out))
+    names = ("products", "multiply_adds", "load_bytes", "moved_bytes", "store_bytes")
+    each_block = [2, (16 + 5) * 32 * 48, a.nbytes + b.nbytes, a.nbytes + b.nbytes + out.nbytes, out.nbytes]
+    assert [launch.counters[name] for name in names] == [2 * each for each in each_block]
+    assert launch.lines[5].counters["products"] == 2 and "leaves out matrix products" in launch.advice[0]
 
 
 def test_nothing_but_the_kernel_decides_the_counters():

@@ -45,7 +45,7 @@ def test_each_barrier_fence_and_mutex_is_missed(name, match):
     assert bool({"race", "missing-pipe-sync"} & set(errors)) != is_spare
 
 
-@pytest.mark.parametrize("event", ["GATHERED", "MULTIPLIED", "FINISHED"])
+@pytest.mark.parametrize("event", ["GATHERED", "MULTIPLIED"])
 def test_each_event_between_cores_is_missed(event):
     source = re.sub(rf"pl.system.\w+\(.*event_id={event}\)", "pass", (FOLDER / "gathered_linear.py").read_text())
     assert "race" in errors_of(lambda: run(source, "gathered_linear"))
