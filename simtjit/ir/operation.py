@@ -12,7 +12,13 @@ if TYPE_CHECKING:
     from simtjit.ir.ranges import Range
     from simtjit.ir.signatures import Signature
 
-TileName = tuple[str, tuple[int, ...]]  # a Tile's name and shape, for reports
+
+class TileName(NamedTuple):
+    """What reports need to know of a Tile."""
+
+    name: str
+    shape: tuple[int, ...]
+    is_column_major: bool = False
 
 
 class MalformedProgram(AssertionError):

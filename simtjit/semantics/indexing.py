@@ -229,7 +229,7 @@ def checked_index(context: TypingContext, view: ArrayView, axis: int, item: Any)
 
 
 def _suspect_axes(context: TypingContext, view: ArrayView, bounds: list[Bound]) -> None:
-    name = view.tile[0] if view.tile else view.memory.name
+    name = view.tile.name if view.tile else view.memory.name
     for axis, (index, limit, _) in (
         enumerate(bounds) if context.skipped is None and not context.dialect.checks_each_axis else ()
     ):

@@ -207,7 +207,9 @@ class TranslatorState:
             item.value.name = name
         elif isinstance(item, ArrayView) and item.tile is not None:
             item = (
-                item if self.frame.is_library or not name.isidentifier() else replace(item, tile=(name, item.tile[1]))
+                item
+                if self.frame.is_library or not name.isidentifier()
+                else replace(item, tile=item.tile._replace(name=name))
             )
         elif isinstance(item, ArrayView) and item.memory.space is not Space.GLOBAL:
             is_unnamed = item.memory.name.removeprefix("dynamic_") == f"{item.memory.space.value}_array"

@@ -112,7 +112,7 @@ def _check(context: TypingContext, part: Part, noun: str) -> None:
     if not view.is_window and view.offset is not None:
         reached = [context.builder.binary("add", view.offset, each) for each in (below or 0, above)]
     for end in reached:
-        problem = f"this {noun} reaches element {{0}} of `{view.tile[0] if view.tile else view.memory.name}`"
+        problem = f"this {noun} reaches element {{0}} of `{view.tile.name if view.tile else view.memory.name}`"
         limit = indexing.size_value(view.extent or 0)
         context.require_below(end, limit, "out-of-bounds", problem + ", which has {1}", _EDGE_ADVICE)
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from simtjit.frontend.python.vocabulary import Macro
+from simtjit.ir.operation import TileName
 from simtjit.library.pypto.library import (
     expect,
     fixed,
@@ -173,7 +174,7 @@ def _view(context: TypingContext, description: TileType, start: Any, state: Size
         strides,
         offset,
         size(context, extent, ""),
-        tile=("Tile", description.shape),
+        tile=TileName("Tile", description.shape, description.is_column_major),
         type=description,
         state=state,
         mutexes=mutexes,

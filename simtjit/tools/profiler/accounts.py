@@ -150,7 +150,7 @@ class Account:
             saved = min(tally.amount - tally.padded_ways, self._saved_ways[_array_of(tally)])
             if tally.padding and 3 * saved >= tally.amount:
                 tile = tally.node.accesses[0].tile
-                remedy = f"pad the row to {(tile[1] if tile else memory.shape)[-1] + tally.padding}"
+                remedy = f"pad the row to {(tile.shape if tile else memory.shape)[-1] + tally.padding}"
             _advise(line, f"{tally.amount / tally.warps:.0f}-way bank conflict; {remedy}")
 
     def _global_atomic(self, tally: Tally, line: Line, memory: Memory) -> None:

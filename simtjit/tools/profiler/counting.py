@@ -136,7 +136,7 @@ def _padding(probe: Probe) -> tuple[int, int]:
     A Tile's rows are multiples of 32 bytes, so they can only start in every fourth.
     """
     access = probe.nodes[0].accesses[0]
-    shape, size = access.tile[1] if access.tile else access.memory.shape, access.memory.dtype.size
+    shape, size = access.tile.shape if access.tile else access.memory.shape, access.memory.dtype.size
     if len(shape) < 2 or math.prod(shape[:-1]) == 1 or not shape[-1]:
         return 1, 0
     step = 32 if access.tile else at.BANK_BYTES

@@ -6,13 +6,14 @@ import dataclasses
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from simtjit.execution.launch import LateBarrier, Launch
 from simtjit.frontend.source import Translation
 from simtjit.ir.nodes import Memory, Space
+from simtjit.ir.operation import TileName
 from simtjit.semantics.dialects import Wording
 from simtjit.support.dtypes import WARP_SIZE
 from simtjit.support.errors import Position, help_note
@@ -99,7 +100,7 @@ class _Thread(NamedTuple):
             if self.warp == SCALAR_UNIT
             else f"thread {self.number} (warp {self.warp}, lane {self.lane})"
         )
-        who = f"pipe {probe.pipes[0]}" if by_pipe or (probe.position.core and probe.is_library) else who
+        who = f"pipe {probe.pipes[0]}" if by_pipe or (probe.is_library and probe.tile) else who
         return ", ".join(filter(None, (f"block {self.block}", probe.position.core, who)))
 
 
@@ -190,7 +191,7 @@ class _Describer:
         if tile is not None:
             # The outer kernel's name is the one that a flag would be written beside.
             named = self.other.tile if self.found.kind is Hazard.PIPES and not self.probe.is_scalar else None
-            return _in_tile(memory, element, (named or tile)[0], tile[1])
+            return (named or tile).name, _in_tile(memory, element, tile)
         if memory.parent is not None:
             return memory.name, element
         if memory.space is not Space.GLOBAL:
@@ -271,20 +272,21 @@ class _Describer:
         return suspicion, message, "guard the access, or give the view its true shape"
 
 
-def _in_tile(memory: Memory, element: int, name: str, shape: tuple[int, ...]) -> tuple[str, Index]:
-    size = shape[0] * shape[1] * memory.dtype.size
+def _in_tile(memory: Memory, element: int, tile: TileName) -> Index:
+    size = tile.shape[0] * tile.shape[1] * memory.dtype.size
     starts = (
         start
         for start, length in memory.root.tiles
         if length >= size and 0 <= element * memory.dtype.size - start < size
     )
-    return name, _unravelled(element - max(starts, default=0) // memory.dtype.size, shape)
+    place = element - max(starts, default=0) // memory.dtype.size
+    return _unravelled(place, tile.shape, "F" if tile.is_column_major else "C")
 
 
-def _unravelled(element: int, shape: Sequence[int]) -> Index:
+def _unravelled(element: int, shape: Sequence[int], order: Literal["C", "F"] = "C") -> Index:
     if len(shape) < 2 or not 0 <= element < np.prod(shape):
         return element
-    return tuple(map(int, np.unravel_index(element, shape)))
+    return tuple(map(int, np.unravel_index(element, shape, order)))
 
 
 def _unstrided(offset: int, shape: Sequence[int], strides: Sequence[int]) -> Index:

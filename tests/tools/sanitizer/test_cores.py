@@ -149,7 +149,9 @@ def test_an_undefined_element_spoils_only_its_row_of_a_product(loaded, stored, k
         pl.matmul(acc, left, right); pl.system.bar_all()
         pl.set_validshape(acc, {stored}); pl.store(out, acc, [0, 0])
     """
-    assert errors_of(launcher(cube)) == kinds
+    found = findings_of(launcher(cube))
+    assert [each.kind for each in found] == kinds
+    assert all(each.index[0] >= loaded[0] or each.index[1] >= loaded[1] for each in found)
 
 
 def test_adding_to_a_result_that_nothing_started():
