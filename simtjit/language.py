@@ -47,4 +47,4 @@ def __dir__() -> list[str]:
     return [name for name in (*globals(), *_outer.NAMES) if not name.startswith("_")]
 
 
-__all__ = [name for name in __dir__() if name not in ("annotations", "min", "max", "sum", "range")]
+__all__ = [name for name in __dir__() if name not in ("annotations", "abs", "min", "max", "sum", "range")]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import inspect
-from types import FunctionType, MethodType
+from types import MethodType
 from typing import Any
 
 from simtjit.frontend.python.captures import MISSING, adopt
@@ -103,8 +103,7 @@ class Calls(LibraryCalls):
             args, callee = [adopt(owner, context) if isinstance(owner, tuple) else owner, *args], callee.__func__
         if is_prelude(callee):
             return self.call_own(callee, *args, **kwargs)
-        is_own = self.frame.is_library and isinstance(callee, FunctionType) and callee.__module__.startswith("simtjit.")
-        if is_users_function(callee) or is_own:
+        if is_users_function(callee):
             return self.call_plain(callee, args, kwargs)
         if (
             self.context.dialect.has_numpy_dtypes

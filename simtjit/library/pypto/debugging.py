@@ -9,12 +9,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from simtjit.execution.launch import MAX_PRINTED_WORDS
 from simtjit.frontend.python.vocabulary import Macro
 from simtjit.ir.nodes import Space, constant
 from simtjit.library.pypto.cores import drain
 from simtjit.library.pypto.drains import strip_width
 from simtjit.library.pypto.library import NAMES, expect, form, item_of
-from simtjit.library.pypto.parts import Part, checked, require_within, with_strides
+from simtjit.library.pypto.parts import Part, checked, require_within, smaller, with_strides
 from simtjit.library.pypto.tiles import TileView, as_tile, valid_shape, window
 from simtjit.library.pypto.transfers import tensor_window
 from simtjit.ops.tiles.scripts import Script, Term
@@ -110,7 +111,8 @@ def _dump_data(
                 if is_tensor
                 else _tile_window(context, data, starts, shapes)
             )
-            _dump(context, Part(part, *(1, *shapes)[-2:]), shapes, lambda elements, i, j: elements[i, j])
+            size = smaller(context, (1, *shapes)[-2:], (MAX_PRINTED_WORDS,) * 2)  # the output is cut sooner
+            _dump(context, Part(part, *size), size, lambda elements, i, j: elements[i, j])
     drain("ALL", context)
 
 
@@ -123,7 +125,7 @@ def _print_items(context: TypingContext, *items: Any) -> None:
 
 def _dump(context: TypingContext, part: Part, shape: Any, read: Callable[[Window, Term, Term], Term]) -> None:
     script = Script(context.builder)
-    rows, columns = (script.term(context.integer(each, "a size")) for each in (1, *shape)[-2:])
+    rows, columns = (script.term(context.integer(each, "a size")) for each in shape)
     with checked(context, "S", [part]) as operands, script.threads("S", 1):
         elements = Window(Side(part.view.memory, part.view.tile, writes=False), *map(script.term, operands))
         with script.count(rows) as row:
