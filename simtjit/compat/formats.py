@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import sys
+import importlib
 from typing import Any
 
 from simtjit.ops.tiles.formulas import FACTOR_BITS, SIGNED_AT
@@ -28,7 +28,7 @@ def npu_format_cast(tensor: Any, acl_format: Any) -> Any:
 
 def npu_trans_quant_param(scale: Any, offset: Any = None) -> Any:
     """Return the scale words of float32 factors."""
-    torch = sys.modules["torch"]
-    if offset is not None or scale.dtype != torch.float32:
-        raise Error("simtjit's `npu_trans_quant_param` takes float32 factors, and no `offset`")
+    torch = importlib.import_module("torch")
+    if offset is not None or getattr(scale, "dtype", None) != torch.float32:
+        raise Error("simtjit's `npu_trans_quant_param` takes a tensor of float32 factors, and no `offset`")
     return scale.contiguous().view(torch.int32).to(torch.int64) & FACTOR_BITS | 1 << SIGNED_AT

@@ -14,6 +14,8 @@ from simtjit.vector.emitter import Emitter
 from simtjit.vector.reg import Reg
 
 EVENT_IDS = 16
+GENERATIONS = 16  # of one event that can be under way: a card's counters end at 15
+BARRIER = "grid barrier"  # the channel of `sync_all`
 
 
 @register("core_event")

@@ -7,12 +7,11 @@ from collections.abc import Callable, Hashable, Sequence
 
 from simtjit.execution.launch import Problem
 from simtjit.ir.nodes import CUBE, Apply, Block, Jump, Loop, Memory, Program, Space, Value, applies
-from simtjit.ops.events import EVENT_IDS, CoreEvent
+from simtjit.ops.events import BARRIER, EVENT_IDS, GENERATIONS, CoreEvent
 from simtjit.ops.tiles.scripts import Script, Term
 from simtjit.passes.rewriter import Rewriter
 from simtjit.support.dtypes import INT64
 
-GENERATIONS = 16  # a card's counters let no core get further ahead
 _ADVICE = "on every path, set an event as often as it is waited for, under the same id and mode"
 
 
@@ -61,12 +60,17 @@ class _Events(Rewriter):
 
     def _within_the_block(self, node: Apply, number: Term) -> None:
         event, _, channel, core, peers = node.attrs
+        # A core that is far ahead lets the other catch up if it can, so that the counts stay within a card's.
+        for pair in ((core, peer) for peer in peers if event == "set"):
+            sets, waits = (self.own.read((each, channel, *pair), number) for each in ("set", "wait"))
+            with self.script.when(sets - waits > GENERATIONS // 2):
+                self.builder.effect("yield")
         for peer in peers:
             pair = (core, peer) if event == "set" else (peer, core)
             before = self.own.advance((event, channel, *pair), number)
             if event == "wait":
-                sets = functools.partial(self.own.read, ("set", channel, *pair), number)
-                self._wait(f"event {{0}} from {'the ' * (peer == CUBE)}{peer}", number, sets, before + 1)
+                count = functools.partial(self.own.read, ("set", channel, *pair), number)
+                self._wait(f"event {{0}} from {'the ' * (peer == CUBE)}{peer}", number, count, before + 1)
 
     def _across_the_grid(self, node: Apply, number: Term) -> None:
         """A core's n-th set goes to the n-th counter of a ring, so that two of one core never stand for two cores'."""
@@ -78,7 +82,7 @@ class _Events(Rewriter):
             return
         senders = self.script.term(self.builder.apply("geometry", INT64, name="blocks")) * len(peers)
         goal = (turn.apply("floor_divide", GENERATIONS) + 1) * senders
-        awaited = "the others at this barrier" if channel == "grid barrier" else f"event {{0}} from the whole {channel}"
+        awaited = "the others at this barrier" if channel == BARRIER else f"event {{0}} from the whole {channel}"
         self._wait(awaited, number, functools.partial(self.grid.read, channel, index, volatile=True), goal)
 
     def _wait(self, awaited: str, number: Term, count: Callable[[], Term], goal: Term) -> None:

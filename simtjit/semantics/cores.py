@@ -75,6 +75,7 @@ class Core:
         self.buffer = self.cluster.buffers[self.place]
         self.state = Memory("state", Space.SHARED, INT64, is_hidden=True)
         self.in_section = False
+        self.reserved: list[range] = []  # by each call of `reserve`
         self._offsets: dict[Hashable, int] = {}
         self._tiles: set[tuple[str, int, int]] = set()
 
@@ -102,4 +103,5 @@ class Core:
         """Return the same words of `state` for the same key: a loop's body may be translated several times."""
         if (key, words) not in self._offsets:
             self._offsets[key, words], self.state.count = self.state.count, self.state.count + words
+        self.reserved.append(range(self._offsets[key, words], self._offsets[key, words] + words))
         return self._offsets[key, words]

@@ -39,6 +39,10 @@ class StructView(View):
     def describe(self) -> str:
         return f"the struct `{self.struct.name}`"
 
+    def own_state(self, context: TypingContext) -> tuple[str, int]:
+        count = self.shape[0] if self.shape and isinstance(self.shape[0], int) else 1
+        return "offset", count * self.struct.words * (self.memory is context.core.state)
+
     def _find(self, name: str) -> tuple[Field, int]:
         word, fields = 0, self.struct.fields
         for field in () if self.shape else fields:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from simtjit.semantics.context import TypingContext
 
 Size = int | Value
+STRIDE_WORDS = 3  # 1 once `pl.set_stride` has been called, and then its strides
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,10 @@ class View:
         """Refuse it, unless it can be the argument `name` of a SIMT function."""
         raise Refusal(InvalidVal, f"a SIMT function cannot take {self.describe()}", "pass scalars, Tensors and Tiles")
 
+    def own_state(self, context: TypingContext) -> tuple[str, int]:
+        """Return the field that says where its words of the core's state are, and how many it has."""
+        return "", 0
+
     def use_on(self, context: TypingContext, pipe: str) -> None:
         """Mark that an operation on `pipe` is about to use it."""
 
@@ -130,6 +135,9 @@ class ArrayView(View):
 
     def describe(self) -> str:
         return self.label if self.first_axis is None else f"the array {self.label}"
+
+    def own_state(self, context: TypingContext) -> tuple[str, int]:
+        return "stride_state", STRIDE_WORDS * context.core.cluster.plan.sets_strides
 
     def enter_simt(self, name: str, function: str) -> None:
         if self.layout != "ND" or self.memory.dtype.bits < 8:

@@ -6,6 +6,7 @@ from typing import Any
 
 from simtjit.frontend.python.bindings import Binding, Bindings, Cell, Slot, Unusable, is_same, label_of, objects_in
 from simtjit.frontend.python.captures import MISSING
+from simtjit.frontend.python.handover import hand_over
 from simtjit.frontend.python.merge import flatten, if_maybe_unset, instantiate, loosen, unify
 from simtjit.frontend.python.objects import Agreement
 from simtjit.ir.nodes import Constant, Value
@@ -25,7 +26,7 @@ class Carriage:
         self._context, self._names, self._entry = context, names, entry
         self._first, self._next, self._opened = entry, entry, Value(INT64).serial
         self._agreement, self._cells_before = Agreement(context, is_loop=True), Cell().serial
-        self._layouts = self._starting_layouts()
+        self._layouts, self._reserved_before = self._starting_layouts(), len(context.core.reserved)
 
     def _starting_layouts(self) -> Bindings:
         present = ((name, self._first[name]) for name in self._names if name in self._first)
@@ -40,7 +41,8 @@ class Carriage:
         return self._values_in(self._first)
 
     def next_values(self) -> list[Value]:
-        return self._values_in(self._next)
+        carried = {name: each for name, each in self._next.items() if name in self._layouts}
+        return self._values_in(hand_over(self._context, carried, self._context.core.reserved[self._reserved_before :]))
 
     def _values_in(self, path: Bindings) -> list[Value]:
         rows = ((each.item, path[name].item if name in path else MISSING, name) for name, each in self._layouts.items())

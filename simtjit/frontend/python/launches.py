@@ -67,7 +67,9 @@ class Launches(Members):
                 InvalidVal, f"`{function.name}` is {function.role.value}, and cannot be launched here", advice
             )
         if not self.context.core.in_section or self.context.core.is_cube:
-            raise Refusal(InvalidOperation, "a SIMT launch needs a section", "put it under `with pl.section_vector():`")
+            raise Refusal(
+                InvalidOperation, "a SIMT launch needs a vector section", "put it under `with pl.section_vector():`"
+            )
         if not 1 <= len(sizes) <= 3 or not all(type(size) is int and 1 <= size <= MAX_THREADS for size in sizes):
             raise Refusal(InvalidShape, f"a launch takes one to three constant integers from 1 to {MAX_THREADS}")
         if math.prod(sizes) > function.max_threads:

@@ -218,6 +218,7 @@ class Loops(Patterns):
         attempt.loop.initial += carriage.first_values()
         if attempt.latch is not None and attempt.carried is not None:
             with self.builder.inside(attempt.latch):
+                self.builder.position = attempt.loop.position
                 attempt.latch.end.operands += carriage.next_values()  # type: ignore[union-attr]
         self._leave(node, attempt.exits)
         if not names_outlive:

@@ -104,6 +104,7 @@ def drain_to_buffer(context: TypingContext, ub: TileView, drain: Drain, mode: An
     if offset != (0, 0):
         require_within(context, acc, offset, size)
     if mode.value < len(targets):
+        require_within(context, ub, (0, 0), size)
         return drain.run(context, targets[mode.value], offset, size)
     if not drain.is_plain:
         raise Refusal(InvalidArgument, "a split drain can neither scale nor change the dtype", "use a single mode")
@@ -113,8 +114,9 @@ def drain_to_buffer(context: TypingContext, ub: TileView, drain: Drain, mode: An
     for target, start, stop in zip(targets, (0, middle), (middle, size[axis]), strict=True):
         starts, lengths = list(offset), list(size)
         starts[axis], lengths[axis] = apply("add", offset[axis], start), apply("subtract", stop, start)
+        require_within(context, ub, (0, 0), lengths)
         drain.run(context, target, starts, lengths)
-    return write_state(context, acc.state, axis, apply("multiply", half, 2))
+    return write_state(context, acc.state, axis, apply("min", apply("multiply", half, 2), acc.shape[axis]))
 
 
 def strip_width(tensor: ArrayView) -> int:

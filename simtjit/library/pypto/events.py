@@ -9,7 +9,7 @@ from typing import Any
 from simtjit.ir.nodes import CUBE, VECTORS, Space, Value, constant
 from simtjit.library.pypto.cores import PipeType, drain, number_of
 from simtjit.library.pypto.library import SYSTEM, choices, expect, form
-from simtjit.ops.events import EVENT_IDS
+from simtjit.ops.events import BARRIER, EVENT_IDS
 from simtjit.semantics import indexing
 from simtjit.semantics.context import TypingContext
 from simtjit.semantics.structs import StructView
@@ -98,7 +98,7 @@ def _sync_all(
     if len(cores) == 1:
         return builder.effect("grid_sync")
     for event in ("set", "wait"):
-        _emit(context, event, constant(core_type.value, INT64), "S", "grid barrier", joining)
+        _emit(context, event, constant(core_type.value, INT64), "S", BARRIER, joining)
     return None
 
 
@@ -111,6 +111,9 @@ def _members(context: TypingContext, record: Any, offset: Any) -> Iterator[tuple
     for name, dtype, length in record.struct.fields:
         used += -used % dtype.size
         first, used = builder.binary("add", start, used), used + dtype.size * (length or 1)
+        last = constant(max(SSBUF_BYTES - dtype.size * (length or 1) + 1, 0), INT64)
+        problem = f"`{name}` would lie at byte {{0}}, which does not fit a memory of {SSBUF_BYTES}"
+        context.require_below(first, last, "out-of-bounds", problem, "")
         problem = f"byte {{0}} is not aligned for the {dtype} `{name}`"
         context.require(
             builder.compare("eq", builder.binary("and", first, dtype.size - 1), 0), "out-of-bounds", problem, "", first

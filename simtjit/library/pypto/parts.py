@@ -139,7 +139,7 @@ def checked(context: TypingContext, pipe: str, parts: Sequence[Part], noun: str 
 
 
 def _require_apart(context: TypingContext, out: Part, source: Part) -> None:
-    """The parts are of Tiles, whose strides are not negative."""
+    """The parts are of Tiles, whose strides are never negative."""
     builder, spans = context.builder, []
     for part in (out, source):
         first, size = indexing.size_value(part.view.offset or 0), part.dtype.size

@@ -12,12 +12,10 @@ from simtjit.semantics import indexing, operators
 from simtjit.semantics.context import TypingContext
 from simtjit.semantics.cores import Replan
 from simtjit.semantics.values import describe
-from simtjit.semantics.views import ArrayView, PointerView, Size, View
+from simtjit.semantics.views import STRIDE_WORDS, ArrayView, PointerView, Size, View
 from simtjit.support.dtypes import DType
 from simtjit.support.errors import Refusal
 from simtjit.support.vendor_errors import InvalidShape, InvalidType
-
-_STRIDE_WORDS = 3
 
 
 def in_global_memory(item: Any) -> ArrayView | PointerView:
@@ -69,15 +67,14 @@ def _make_tensor(context: TypingContext, x: Any, shape: Any, stride: Any = None,
     start = make_ptr(context, x, dtype)
     view = ArrayView(start.memory, sizes, dense, start.offset, start.extent, start.is_null, copy_strides=given)
     if context.core.cluster.plan.sets_strides:
-        view = replace(view, stride_state=reserve_state(context, _STRIDE_WORDS))
+        view = replace(view, stride_state=reserve_state(context, STRIDE_WORDS))
         write_state(context, view.stride_state, 0, 0)
     return view
 
 
 def _stride_state(context: TypingContext, tensor: ArrayView) -> Size:
-    """Return the words that hold 1 once `set_stride` has been called, and then its strides."""
     builder, given = context.builder, indexing.size_value(tensor.stride_state)
-    of_the_parameter = indexing.size_value(context.core.reserve(tensor.memory.root, _STRIDE_WORDS))
+    of_the_parameter = indexing.size_value(context.core.reserve(tensor.memory.root, STRIDE_WORDS))
     return builder.select(builder.compare("lt", given, 0), of_the_parameter, given)
 
 

@@ -12,7 +12,7 @@ from simtjit.library.pypto.parts import Part, run
 from simtjit.library.pypto.tiles import PHASE_MUTEX, as_tile, valid_shape
 from simtjit.semantics import indexing
 from simtjit.semantics.context import TypingContext
-from simtjit.support.dtypes import BF16, FP8, FP16, FP32, HF8, INT8, INT32, INT64
+from simtjit.support.dtypes import BF16, BOOL, FP8, FP16, FP32, HF8, INT8, INT32, INT64
 from simtjit.support.errors import Refusal
 from simtjit.support.vendor_errors import InvalidShape, InvalidType
 
@@ -56,6 +56,12 @@ def _multiply(context: TypingContext, acc: Any, left: Any, right: Any, bias: Any
     _require_room(context, m, acc.shape[0], "m", "the result Tile")
     _require_room(context, n, acc.shape[1], "n", "the result Tile")
     _require_room(context, k, right.shape[0], "k", "the right Tile")
+    if not adds:
+        builder = context.builder
+        is_sound = builder.binary(
+            "or", builder.compare("ne", k.value, 0), builder.compare("eq", builder.binary("min", m.value, n.value), 0)
+        )
+        context.require(is_sound, "out-of-bounds", "the product's k is 0, and the Cube core needs at least 1", "")
     if bias is not None:
         if as_tile(bias, "the bias", "Bias").memory.dtype is not result:
             raise Refusal(InvalidType, f"the bias must be {result}, as the result is, not {bias.memory.dtype}")
@@ -77,7 +83,8 @@ def _matmul_acc(context: TypingContext, out: Any, acc: Any, left: Any, right: An
     """Add the product of `left` and `right` to `out`. `acc` must be the same Tile."""
     starts = (indexing.size_value(as_tile(each, "the result", "Acc").offset or 0) for each in (out, acc))
     problem, advice = "`out` and `acc` are different Tiles, and a card never reads `acc`", "pass one Tile twice"
-    context.require(context.builder.compare("eq", *starts), "assertion", problem, advice)
+    is_one = context.builder.compare("eq", *starts) if out.shape == acc.shape else constant(False, BOOL)
+    context.require(is_one, "assertion", problem, advice)
     _multiply(context, out, left, right, None, phase, adds=True)
 
 

@@ -269,15 +269,16 @@ def _axpy(context: TypingContext, out: Any, a: Any, s: Any) -> None:
 def _fill_index(context: TypingContext, out: Any, start: Any) -> None:
     """Number the first row of `out`, from `start` on."""
     dtype = one_dtype(out)
-    row, steps = valid_part(context, out)._replace(rows=1), [Step("cast", dtype), Step("add", dtype)]
-    compute(context, row, [Input.COLUMN, context.stored(start, dtype)], steps)
+    wide = FP32 if dtype.floating else dtype
+    first, row = context.builder.convert(context.stored(start, dtype), wide), valid_part(context, out)._replace(rows=1)
+    compute(context, row, [Input.COLUMN, first], [Step("cast", wide), Step("add", wide), Step("cast", dtype)])
 
 
 @form("cast")
 def _cast(context: TypingContext, out: Any, a: Any, *, mode: Any = RoundMode.CAST_ROUND) -> None:
     """Convert the Tile `a` to the dtype of `out`, rounding by `mode`."""
     target, source = one_dtype(out), one_dtype(a)
-    if out.shape != a.shape:
+    if any(isinstance(x, int) and isinstance(y, int) and x != y for x, y in zip(out.shape, a.shape, strict=True)):
         raise Refusal(InvalidShape, "the Tiles of a cast must have one shape")
     if expect(mode, RoundMode, "`mode`") is RoundMode.CAST_ODD and (source, target) != (FP32, FP16):
         raise Refusal(InvalidArgument, "`CAST_ODD` is only for float32 to float16")

@@ -7,7 +7,17 @@ from typing import Any
 
 from simtjit.ir.nodes import Constant
 from simtjit.library.pypto.library import expect, fixed, form, item_of
-from simtjit.library.pypto.parts import Part, compute, copy, part_at, retyped, run, valid_part, with_strides
+from simtjit.library.pypto.parts import (
+    Part,
+    compute,
+    copy,
+    part_at,
+    require_within,
+    retyped,
+    run,
+    valid_part,
+    with_strides,
+)
 from simtjit.library.pypto.tile_maths import of_dtype, one_dtype
 from simtjit.library.pypto.tile_types import ALIGNMENT
 from simtjit.library.pypto.tiles import TileView, as_tile
@@ -17,7 +27,7 @@ from simtjit.semantics import operators
 from simtjit.semantics.context import TypingContext
 from simtjit.support.dtypes import FP16, FP32, INT16, INT32, INT64, UINT8, UINT16, UINT32, UNSIGNED, DType
 from simtjit.support.errors import Refusal
-from simtjit.support.vendor_errors import InvalidArgument, InvalidFormat, InvalidType
+from simtjit.support.vendor_errors import InvalidArgument, InvalidFormat, InvalidType, NotSupported
 
 _INDICES = (INT16, UINT16, INT32, UINT32)
 _GREATER = 4  # as `cmp_mode`
@@ -37,6 +47,12 @@ def _flat(tile: TileView) -> Part:
     return Part(with_strides(tile, 0, 1), 1, item_of(tile.extent or 0))
 
 
+def _whole(out: TileView) -> TileView:
+    if out.is_slice:
+        raise Refusal(NotSupported, "this operation writes by flat position, so its result cannot be a slice")
+    return out
+
+
 def _in_units(context: TypingContext, part: Part, dtype: DType) -> Part:
     """Return the same bytes of each row, as whole elements of another dtype."""
     if isinstance(part.view, TileView) and part.view.strides[1] == 1:
@@ -54,7 +70,9 @@ def _ceiling(context: TypingContext, count: Any, unit: int) -> Any:
 def _transpose(context: TypingContext, out: Any, a: Any) -> None:
     """Put the transpose of the valid region of `a` in `out`, which is another Tile."""
     out, a = _as_bits(context, out, a)
-    copy(context, "V", out, valid_part(context, a).transposed, must_be_apart=True)
+    source = valid_part(context, a).transposed
+    require_within(context, out, (0, 0), source[1:])
+    copy(context, "V", out, source, must_be_apart=True)
 
 
 @form("gather")
@@ -108,14 +126,14 @@ def _gathermask(context: TypingContext, out: Any, a: Any, *, pattern_mode: Any) 
     kept = _ceiling(context, operators.binary(context, "subtract", columns, first), step)
     source = part_at(context, a, (0, first), (rows, kept))
     source = source.of(with_strides(source.view, a.strides[0], a.strides[1] * step))
-    copy(context, "V", with_strides(out, kept, 1), source)
+    copy(context, "V", with_strides(_whole(out), kept, 1), source)
 
 
 @form("scatter")
 def _scatter(context: TypingContext, out: Any, a: Any, index: Any) -> None:
     """Clear all of `out`, and put each element of `a` at the flat position that `index` gives."""
     out, a = _as_bits(context, out, a)
-    flat, positions = _flat(out), valid_part(context, of_dtype(index, "`index`", *_INDICES))
+    flat, positions = _flat(_whole(out)), valid_part(context, of_dtype(index, "`index`", *_INDICES))
     compute(context, flat, [Constant(flat.dtype, 0)])
     inputs = [positions.of(a), positions]
     run(context, "tile_scatter", [flat], inputs, apart=inputs)
@@ -145,9 +163,13 @@ def _sort32(context: TypingContext, out: Any, a: Any, index: Any, tmp: Any = Non
     source = valid_part(context, retyped(context, a, UNSIGNED[dtype.bits]))
     if tmp is None:
         _require_multiple(context, source.columns, RUN, "a shorter last run needs `tmp`")
+    else:
+        as_tile(tmp, "`tmp`")
     words = _in_units(context, valid_part(context, out), UINT32)
     words = Part(words.view, source.rows, operators.binary(context, "multiply", source.columns, 2))
-    inputs = [source, source.of(with_strides(index, 0, index.strides[1]) if index.shape[0] == 1 else index)]
+    has_rows = operators.compare(context, "gt", valid_part(context, index).rows, 1)
+    pitch = operators.binary(context, "multiply", has_rows, index.strides[0])
+    inputs = [source, source.of(with_strides(index, pitch, index.strides[1]))]
     run(context, "tile_sort", [words], inputs, apart=inputs)
 
 

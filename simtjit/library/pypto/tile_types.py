@@ -9,9 +9,9 @@ from simtjit.library.pypto.library import NAMES, choices, expect, fixed
 from simtjit.semantics.context import TypingContext
 from simtjit.semantics.cores import UB_BYTES
 from simtjit.semantics.values import Handle, constant_integer
-from simtjit.support.dtypes import FP8_E8M0
+from simtjit.support.dtypes import FP8_E8M0, FP32, INT32
 from simtjit.support.errors import Refusal
-from simtjit.support.vendor_errors import InvalidFormat, InvalidShape, NotSupported
+from simtjit.support.vendor_errors import InvalidFormat, InvalidShape, InvalidType, NotSupported
 
 MemorySpace = choices("MemorySpace", "Vec Mat Left Right Acc Bias Scaling ScaleLeft ScaleRight DDR")
 TilePad = choices("TilePad", "null zero max min")
@@ -91,6 +91,10 @@ class TileType(Handle):
         if (layout := self.layout or room.layouts[0]) not in room.layouts:
             problem = f"a Tile in {room.title} has the layout {' or '.join(room.layouts)}, not {layout}"
             raise Refusal(InvalidFormat, problem, "leave `layout` out")
+        if (space.name, layout) == ("Mat", "ND") and self.dtype.bits < 64 and shape[0] != 1:
+            raise Refusal(InvalidFormat, "a Tile in `Mat` is ND only if it is one row, or of 64-bit integers")
+        if space.name == "Acc" and self.dtype not in (FP32, INT32):
+            raise Refusal(InvalidType, f"a Tile in `Acc` is float32 or int32, not {self.dtype}")
         valid = (-1, -1) if self.valid_shape is None else self.valid_shape
         if not isinstance(valid, (tuple, list)) or len(valid) != 2 or 0 in valid:
             raise Refusal(InvalidShape, "`valid_shape` is two positive constants; -1 leaves one settable")

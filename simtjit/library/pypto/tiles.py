@@ -53,6 +53,9 @@ class TileView(ArrayView):
     def describe(self) -> str:
         return "a Tile"
 
+    def own_state(self, context: TypingContext) -> tuple[str, int]:
+        return "state", 2
+
     def as_array(self) -> ArrayView:
         """Return its elements, whose use takes no mutex."""
         return ArrayView(self.memory, self.shape, self.strides, self.offset, self.extent, tile=self.tile)

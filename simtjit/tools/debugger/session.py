@@ -88,8 +88,11 @@ class Debugger(cmd.Cmd):
         warp, self._level, self._scope = self._run, level, self._node.attrs.scopes[level]
         self._variables, self._position = Variables(warp, self._node, self._scope), self._scope.position
         position, is_scalar = self._position, warp is warp.block.warps[0]
+        core = f"{self._node.position.core}, " if self._node.position.core else ""
         who = "the outer kernel" if is_scalar else f"warp {warp.number}, active lanes {_ranges(warp.active)}"
-        self._say(f"> {position.filename}({position.lineno}){position.function}(): block {warp.block.number}, {who}")
+        self._say(
+            f"> {position.filename}({position.lineno}){position.function}(): block {warp.block.number}, {core}{who}"
+        )
         self._say(f"-> {position.text.strip()}")
 
     def _say(self, text: str) -> None:

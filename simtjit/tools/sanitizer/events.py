@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from simtjit.ir.nodes import Apply, Block, Memory, Program, Space, Threads, Value, applies, constant
 from simtjit.ir.operation import Access, Operation, TileName
 from simtjit.ir.usage import needed_values
-from simtjit.ops.events import CoreEvent
+from simtjit.ops.events import BARRIER, CoreEvent
 from simtjit.ops.memory import Load, Store
 from simtjit.ops.observation import Aligned, LanesMeet, Suspect, Suspicion, WarpsMeet
 from simtjit.ops.synchronisation import BlockFence, DeviceFence, GridSync, SyncThreads
@@ -39,6 +39,11 @@ class Link(NamedTuple):
     sender: str
     receiver: str
     spans_grid: bool
+
+    @property
+    def releases(self) -> bool:
+        """Whether a core may work on between its set and its wait, so that time alone cannot order the blocks."""
+        return self.spans_grid and self.channel != BARRIER
 
 
 class Probe(NamedTuple):

@@ -6,6 +6,7 @@ import enum
 
 from simtjit.execution.launch import MAX_WARPS
 from simtjit.ops.events import EVENT_IDS as EVENT_IDS
+from simtjit.ops.events import GENERATIONS
 
 
 class Event(enum.IntEnum):
@@ -63,14 +64,14 @@ class Hazard(enum.IntEnum):
 # The state of a launch. Time counts *segments*: the runs of one warp's accesses between its barriers and fences.
 (
     OBSERVER, PROBES, FINDINGS, IS_FULL, HAS_CHAINS,  # a fence and a flag can order accesses
-    NOW, OWNERS, MAX_SEGMENTS, GRID_TIME, GRID_COUNT,
+    NOW, OWNERS, MAX_SEGMENTS, GRID_TIME, GRID_COUNT, LINE_TIME,
     BLOCKS, SLOT_COUNT, LATEST_SLOT, MEETING_TIMES,  # in each slot and warp, when each pair of lanes last met
     FACTS, FACT_COUNT, MAX_FACTS, LAST_FENCES, FENCE_BUCKETS,
     SEARCH_ROOT, SEARCH_STAMP, SEARCH_TIME, PENDING, PENDING_COUNT,
     NODES, NODE_COUNT, MAX_NODES, FREE_NODE, SEEN, TIDY_STAMP,
     CORE_COUNT, PIPE_COUNT, FLAG_COUNT, FLAGS_OF_PIPES, SET_CLOCKS,  # the last two have those of each slot
     STATE_WORDS,
-) = range(36)  # fmt: skip
+) = range(37)  # fmt: skip
 SEEN_ROWS = 4093
 
 # A probe. Memory is followed in *cells* of the narrowest element that reaches it. Shared has `CELLS` in each slot.
@@ -79,6 +80,7 @@ SEEN_ROWS = 4093
     EVENT, IS_SCALAR, SIZE, ORIGIN, SHIFT, CELLS,
     CORE, PIPE, OTHER_PIPE, SCALAR_PIPE, END_OF_PIPES,  # its core's pipes are from the scalar one up to the end
     FIRST_FLAG, GRID_COUNTS,  # the flag of id 0; for an event of the grid, how often each id has opened
+    RELEASES,  # for one that is no barrier, what the sets of each id and generation have released
     IS_FOLLOWED,  # it has some shadow
     OWN, OWN_UNSEEN, OWN_REPLACED,  # the histories that it adds to
     MORE_BYTES,  # from a cell of a history to its second word
@@ -89,7 +91,7 @@ SEEN_ROWS = 4093
     READER,  # the probe of the load from which a store's value comes
     PIECES, PIECE_COUNT,  # of a scattered memory: a row for each, with its first byte there and in the shadow
     WRITE_RIVALS, RIVAL_COUNT, RIVALS,  # the histories that it conflicts with, those of plain writes first
-) = range(30)  # fmt: skip
+) = range(31)  # fmt: skip
 PROBE_WORDS = RIVALS + 5
 LINE_SHIFT = 6
 
@@ -102,7 +104,7 @@ PROBE_MASK = (1 << (TIME_SHIFT - PROBE_SHIFT)) - 1
 SCALAR_UNIT, WARP_BITS = MAX_WARPS, 7
 
 MAX_CORES, MAX_PIPES = 3, 24  # of a block
-MUTEXES, FLAG_DEPTH = 64, 16
+MUTEXES, FLAG_DEPTH = 64, GENERATIONS
 SETS, WAITS, FIRST_UNMATCHED, FLAG_WORDS = range(4)  # of a flag between pipes
 # A table of marks: the shadow of the latest accesses like the probe's, and those of other pipes that it conflicts with.
 OWN_MARKS, MARK_COUNT, RIVAL_MARKS = range(3)

@@ -40,7 +40,7 @@ class PipeTables:
             self._pipes += ((core, name) for name in dict.fromkeys(("S", *used)))
             self._ends[core] = len(self._pipes)
         self._flags: dict[Hashable, int] = {}
-        self._grid_counts: dict[str, int] = {}
+        self._of_grid: dict[str, tuple[int, int]] = {}
 
     def _core_of(self, probe: Probe) -> str:
         return probe.position.core or self._cores[0]
@@ -53,10 +53,14 @@ class PipeTables:
         if probe.event in (Event.SET, Event.WAIT):
             key = probe.link or (core, probe.pipes)
             row[at.FIRST_FLAG] = self._flags.setdefault(key, len(self._flags) * at.EVENT_IDS)
-        if probe.event is Event.WAIT and probe.link and probe.link.spans_grid:
-            if probe.link.channel not in self._grid_counts:
-                self._grid_counts[probe.link.channel] = self._arena.reserve(at.EVENT_IDS)
-            row[at.GRID_COUNTS] = self._grid_counts[probe.link.channel]
+        if probe.link and probe.link.spans_grid:
+            if probe.link.channel not in self._of_grid:
+                releases = at.EVENT_IDS * at.FLAG_DEPTH * at.RELEASE_WORDS * probe.link.releases
+                self._of_grid[probe.link.channel] = (
+                    self._arena.reserve(at.EVENT_IDS),
+                    releases and self._arena.reserve(releases),
+                )
+            row[at.GRID_COUNTS], row[at.RELEASES] = self._of_grid[probe.link.channel]
 
     def marks(self, probes: Mapping[int, Probe], words: int, is_shared: bool) -> list[int]:
         """Return the address of each probe's table of marks, for one region of `words` cells; 0 if it needs none."""

@@ -10,7 +10,7 @@ from simtjit.support.dtypes import WARP_SIZE
 from simtjit.tools.instrument.toolkit import Words, lowest_bit, row, words
 from simtjit.tools.sanitizer import layout as at
 from simtjit.tools.sanitizer.layout import Event, Hazard
-from simtjit.tools.sanitizer.ordering import owner_of
+from simtjit.tools.sanitizer.ordering import fence, owner_of, pass_through_flag
 from simtjit.tools.sanitizer.races import cells_in_element, first_cell, record, record_pair
 
 
@@ -29,6 +29,10 @@ def _flag(state: Words, slot: Words, number: int) -> Words:
 def _clock_of_set(state: Words, slot: Words, number: int, turn: int) -> Words:
     place = (slot[at.SLOT] * state[at.FLAG_COUNT] + number) * at.FLAG_DEPTH + turn % at.FLAG_DEPTH
     return row(state[at.SET_CLOCKS], place, state[at.PIPE_COUNT])
+
+
+def _release(probe: Words, number: int, turn: int) -> Words:
+    return row(probe[at.RELEASES], number % at.EVENT_IDS * at.FLAG_DEPTH + turn % at.FLAG_DEPTH, at.RELEASE_WORDS)
 
 
 def _merge(state: Words, into: Words, source: Words) -> None:
@@ -88,6 +92,9 @@ def _set(state: Words, probe: Words, slot: Words, number: int) -> None:
     flag = _flag(state, slot, number)
     for pipe in range(state[at.PIPE_COUNT]):
         _clock_of_set(state, slot, number, flag[at.SETS])[pipe] = _clock(slot, probe[at.PIPE])[pipe]
+    if probe[at.RELEASES]:  # to other blocks, it is a fence and a flag in memory
+        fence(state, slot, at.SCALAR_UNIT, True)
+        pass_through_flag(state, slot, at.SCALAR_UNIT, _release(probe, number, flag[at.SETS]), False, True, False)
     slot[at.UNMATCHED] -= flag[at.WAITS] > flag[at.SETS]
     flag[at.SETS] += 1
 
@@ -100,7 +107,10 @@ def _wait(state: Words, probe: Words, slot: Words, site: int, number: int) -> No
         _merge(state, _clock(slot, probe[at.OTHER_PIPE]), _clock_of_set(state, slot, number, waits))
         # The first core to get past an event of the whole grid opens it, as it would a barrier.
         if probe[at.GRID_COUNTS] and words(probe[at.GRID_COUNTS])[number % at.EVENT_IDS] == waits:
-            words(probe[at.GRID_COUNTS])[number % at.EVENT_IDS], state[at.GRID_TIME] = waits + 1, state[at.NOW]
+            words(probe[at.GRID_COUNTS])[number % at.EVENT_IDS] += 1
+            state[at.LINE_TIME if probe[at.RELEASES] else at.GRID_TIME] = state[at.NOW]
+        if probe[at.RELEASES]:
+            pass_through_flag(state, slot, at.SCALAR_UNIT, _release(probe, number, waits), True, False, False)
         return
     # It holds up only its own pipe, so a later set still serves, unless that pipe is the one that would issue it.
     flag[at.FIRST_UNMATCHED] = site if waits == sets else flag[at.FIRST_UNMATCHED]

@@ -189,7 +189,7 @@ def check_quiet_run(state: Words, probe: Words, slot: Words, access: int, elemen
 def check_cache_line(state: Words, probe: Words, slot: Words, access: int, element: int) -> None:
     """A core's scalar unit writes a whole line back."""
     line = row(probe[at.LINES], byte_of(probe, element) >> at.LINE_SHIFT, 1)
-    is_recent = line[0] >> at.TIME_SHIFT >= state[at.GRID_TIME]
+    is_recent = line[0] >> at.TIME_SHIFT >= max(state[at.GRID_TIME], state[at.LINE_TIME])
     is_another_core = row(state[at.PROBES], site_in(line[0]), at.PROBE_WORDS)[at.CORE] != probe[at.CORE]
     if is_recent and (is_another_core or place_of(state, line[0]) != place_of(state, access)):
         record_pair(state, Hazard.CACHE_LINE, access, line[0], element)

@@ -92,6 +92,7 @@ class Shadow:
         events = {probe.event for probe in probes}
         has_flags = Event.WARP_ARRIVES in events or any(probe.is_flag for probe in probes)
         self._has_chains = has_flags and not events.isdisjoint((Event.FENCE, Event.BLOCK_FENCE))
+        self._has_chains |= any(probe.link.releases for probe in probes if probe.link)
         self._pipes = PipeTables(self._arena, program.cores, probes)
         self._rows = self._arena.table([self._row(probe) for probe in probes])
         accesses = [number for number, probe in enumerate(probes) if probe.action <= Event.ATOMIC and probe.memory]

@@ -186,6 +186,12 @@ def test_a_drain_to_the_vector_cores(mode, parts, valid):
     assert size.tolist() == valid
 
 
+def test_a_split_rounds_no_further_than_the_tile():
+    split = "pl.move(on_chip(Vec, [16, 32], FP32, 0), acc, acc_to_vec_mode=pl.AccToVecMode.DualModeSplitN)"
+    b = B[:, :48].copy()
+    assert_same(drained("", np.float32, A[:16], b, before=f"{split}; {split}"), in_order(A[:16], b))
+
+
 @pytest.mark.parametrize("transposes", [False, True])
 def test_each_vector_core_inserts_its_half(transposes):
     mat = f"on_chip(Mat, [48, 160], FP16, 0, pl.{'ZN' if transposes else 'NZ'})"
@@ -219,6 +225,8 @@ def test_each_vector_core_inserts_its_half(transposes):
         ("pl.matmul(acc, left, right, on_chip(Bias, [2, 96], FP32, 0))", "one row"),
         ("pl.matmul(acc, left, right, on_chip(Bias, [1, 96], FP16, 0))", "must be float32"),
         ("on_chip(Right, [16, 16], FP16, 0, pl.TensorLayout.NZ)", "layout ZN"),
+        ("on_chip(Mat, [16, 16], FP16, 0, pl.ND)", "one row"),
+        ("on_chip(Acc, [16, 16], FP16, 0)", "float32 or int32"),
         ("on_chip(Left, [16, 16], FP16, 32)", "multiple of 512"),
         ("on_chip(Left, [256, 256], FP16, 0)", "65536"),
         ("pl.load(left, a, [0, 0])", "`Vec` or `Mat`"),
@@ -247,6 +255,9 @@ def test_refusals(statement, message):
         ("pl.matmul(on_chip(Acc, [32, 96], FP32, 0), left, right)", "m is 48"),
         ("pl.matmul(acc, left, on_chip(Right, [128, 96], FP16, 0))", "k is 160"),
         ("pl.matmul_acc(acc, on_chip(Acc, [48, 96], FP32, 1 << 16), left, right)", "different Tiles"),
+        ("pl.matmul_acc(acc, on_chip(Acc, [96, 48], FP32, 0), left, right)", "different Tiles"),
+        ("pl.set_validshape(left, [48, pl.get_block_idx()]); pl.matmul(acc, left, right)", "k is 0"),
+        ("pl.move(on_chip(Vec, [96, 64], FP32, 0), acc)", "ends at 96"),
         ("pl.move(left, staged(a, 0), [8, 0])", "multiple of 16"),
         ("pl.move(left, staged(a, 0), [48, 0])", "outside"),
         ("pl.store(out, acc, [1, 0], scale=2)", "element 4703 of `out`"),

@@ -251,6 +251,7 @@ def test_merging_rows(exhausted, count):
         ("expands(b, 256); pl.gather(out, a, b)", "out-of-bounds"),
         ("expands(b, -1); pl.scatter(out, a, b)", "out-of-bounds"),
         ("expands(b, 1000); pl.gatherb(out, a, b)", "out-of-bounds"),
+        ("expands(b, 0); pl.transpose(tile(64, 2, 65536, pl.DT_INT32), a)", "out-of-bounds"),
         ("expands(b, 32); pl.shl(out, a, b)", "bad-shift"),
         ("expands(b, 0); pl.div(out, a, b)", "division-by-zero"),
         ("expands(b, 0); pl.gather(a, a, b)", "assertion"),
@@ -276,6 +277,7 @@ def test_faults(work, kind):
         ("mul_cast(i, x, x, target_type=pl.DT_FP16)", "target_type"),
         ("gathermask(x, x, pattern_mode=8)", "1 to 7"),
         ("quant(i, x, x)", "int8"),
+        ("scatter(x[0:2, 0:8], x, i)", "slice"),
     ],
 )
 def test_refusals(work, message):

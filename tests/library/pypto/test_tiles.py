@@ -285,3 +285,24 @@ def test_set_stride_steers_later_windows_and_not_their_offsets():
     x, out = np.arange(64, dtype=np.float32).reshape(8, 8), np.zeros((6, 8), np.float32)
     run_outer(body, x=x, out=out, n=24)
     np.testing.assert_array_equal(out, x[[1, 2, 1, 4, 1, 2]])
+
+
+def test_what_a_loop_makes_and_carries_keeps_its_own_state():
+    body = """
+        t = tile(4, 8, 0)
+        older, last, kept = t[0:1, :], t[0:1, :], t[0:1, :]
+        note = pl.struct("Note", n=-1)
+        twin = note
+        for i in pl.range(4):
+            part, new = t[0:1, 0:8], pl.struct("Note", n=i)
+            pl.set_validshape(part, [1, i + 1])
+            twin.n += 10
+            out[i, 0], out[i, 1], out[i, 2] = last.valid_shape[1], older.valid_shape[1], kept.valid_shape[1]
+            out[i, 3] = note.n
+            if i == 1:
+                kept = part
+            older, last, note, twin = last, part, new, new
+    """
+    out = np.zeros((4, 4), np.int64)
+    run_outer(body, out=out)
+    assert out.T.tolist() == [[8, 1, 2, 3], [8, 8, 1, 2], [8, 8, 2, 2], [9, 10, 11, 12]]

@@ -171,3 +171,16 @@ def test_dump_data_waits_for_every_pipe_and_an_operation_of_several_steps_keeps_
         pl.store(out, pair[1], [0, 0])
     """
     assert findings_of(launcher(None, vector)) == []
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_an_event_of_the_grid_covers_only_the_work_before_its_set(is_late):
+    steps = ["out[16 * pl.get_block_idx(), 0] = 1.0", event("set", "S", "INTER_BLOCK")][:: 1 - 2 * is_late]
+    steps += [event("wait", "S", "INTER_BLOCK"), "x[16 * pl.get_block_idx(), 0] = out[16 - 16 * pl.get_block_idx(), 0]"]
+    assert set(errors_of(launcher(None, "\n".join(steps), 2))) == ({"race"} if is_late else set())
+
+
+def test_a_core_that_could_run_far_ahead_hides_no_race():
+    cube = f"for i in pl.range(32):\n    {event('set', 'S')}\n    out[i, 0] = 1.0"
+    vector = f"for i in pl.range(32):\n    {event('wait', 'S')}\n    x[i, me] = out[i, 0]"
+    assert sum(each.count for each in findings_of(launcher(cube, vector)) if each.kind == "race") == 64
