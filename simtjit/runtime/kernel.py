@@ -110,7 +110,8 @@ class Kernel(Decorated):
         return found
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> None:
-        self._without_own_frames(self._launch, (), args, kwargs)
+        __tracebackhide__ = True
+        self[()](*args, **kwargs)
 
     def inspect(self, /, *args: Any, **kwargs: Any) -> Inspection:
         """Compile for these arguments without running, and return the variables' dtypes, the IR and the assembly."""

@@ -34,9 +34,12 @@ def _one_dtype(dst: TileView, src: TileView) -> None:
 
 
 def _within_the_buffer(context: TypingContext, dst: TileView, src: TileView, offset: Any) -> None:
-    target, source = valid_part(context, dst), valid_part(context, src)
+    source = valid_part(context, src)
+    with context.builder.uncounted():  # the instruction reads both valid shapes
+        target = valid_part(context, dst)
+        common = Part(src, *smaller(context, target[1:], source[1:]))
     if offset is None:
-        return copy(context, "V", dst, Part(src, *smaller(context, target[1:], source[1:])))
+        return copy(context, "V", dst, common)
     if math.prod(dst.type.shape) > math.prod(src.type.shape):
         return copy(context, "V", part_at(context, dst, _inside(context, offset, dst.shape), source[1:]).view, source)
     size = (source if dst.type.shape == src.type.shape else target)[1:]

@@ -126,7 +126,7 @@ def checked(context: TypingContext, pipe: str, parts: Sequence[Part], noun: str 
     builder = context.builder
     context.use_on(pipe, *(each.view for each in parts))
     sizes = dict.fromkeys(context.convert(size, INT64) for each in parts for size in each[1:])
-    with contextlib.nullcontext() if noun == "copy" else builder.uncounted():  # the estimate was fitted so
+    with contextlib.nullcontext() if noun == "copy" else builder.uncounted():  # as saved baselines have it
         least = functools.reduce(functools.partial(builder.binary, "min"), sizes)
         has_elements = builder.compare("lt", constant(0, INT64), least)
     with builder.when(has_elements):

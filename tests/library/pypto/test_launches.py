@@ -148,3 +148,14 @@ def test_kernels_built_in_a_loop_keep_their_own_constants():
     for each in kernels:
         each[1](out)
     assert out.tolist() == [5, 6]
+
+
+def test_a_repeated_plain_call_follows_the_option():
+    k = define("@pl.jit\ndef k(x: pl.Tensor[[1], pl.DT_INT64]):\n    x[0] = pl.get_block_num()")["k"]
+    x, seen = np.zeros(1, np.int64), []
+    for blocks in (3, 3, 3, 5, None):
+        with simtjit.options(plain_call_blocks=blocks):
+            k(x)
+            k(x)
+        seen.append(x[0])
+    assert seen == [3, 3, 3, 5, 56]
