@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from simtjit.library.pypto.tile_types import ROOMS
 from simtjit.runtime.decorators import NpuArch, normalize_arch
-from simtjit.semantics.cores import UB_BYTES
 from simtjit.support.settings import setting
 from simtjit.support.vendor_errors import KeyNotFound
 
 __all__ = ["NpuArch", "PlatformInfo", "get_memory_limit", "get_platform_info", "normalize_arch"]
-
-_MEMORY_LIMITS = {"Vec": UB_BYTES, "Mat": 524288, "Left": 65536, "Right": 65536, "Acc": 262144}
 
 
 class PlatformInfo(NamedTuple):
@@ -31,6 +29,6 @@ def get_platform_info(force_refresh: bool = False) -> PlatformInfo:
 def get_memory_limit(arch: Any, space: Any) -> int:
     """Return the bytes that Tiles may take in one of a core's memories."""
     name = getattr(space, "name", space)
-    if normalize_arch(arch) is not NpuArch.DAV_3510 or name not in _MEMORY_LIMITS:
+    if normalize_arch(arch) is not NpuArch.DAV_3510 or name not in ROOMS:
         raise KeyNotFound(f"simtjit knows no limit for {name!r} on {arch}")
-    return _MEMORY_LIMITS[name]
+    return ROOMS[name].bytes

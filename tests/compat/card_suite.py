@@ -118,3 +118,10 @@ def test_a_kernel_gets_the_storage_from_the_tensors_address_on():
         copy_flat[1](x[1:, 1:3], out, 8)
     with pytest.raises(InvalidType):
         copy_flat[1](x, out, 1)
+
+
+def test_private_modules_of_the_vendor_still_import():
+    import pypto_pro.ir
+    from pypto_pro.language.parser.diagnostics._exceptions import ParserSyntaxError
+
+    assert ParserSyntaxError is ParserError and "does not implement" in repr(pypto_pro.ir.Span)

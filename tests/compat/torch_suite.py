@@ -233,3 +233,11 @@ def test_a_checkpoint_under_autocast():
         y = checkpoint(lambda x: x @ x, x, use_reentrant=False)
     y.sum().backward()
     assert (y.dtype, x.grad.tolist()) == (torch.bfloat16, [[4, 4], [4, 4]])
+
+
+def test_scale_words_and_format_labels():
+    factors = torch.tensor([[2.0, -0.1]], device="npu")
+    words = torch_npu.npu_trans_quant_param(factors)
+    assert words.device.type == "npu" and words.tolist() == [[1 << 46 | 0x40000000, 1 << 46 | 0xBDCCC000]]
+    labelled = torch_npu.npu_format_cast(factors, 29)
+    assert [torch_npu.get_npu_format(each) for each in (labelled, factors)] == [29, 2]

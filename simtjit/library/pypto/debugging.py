@@ -102,7 +102,8 @@ def _dump_data(
             starts[axis] = Scalar.of(
                 loops.enter_context(context.builder.count(context.integer(offsets[axis], "an offset"), end))
             )
-        _print_items(context, f"{title}\n")
+        with context.builder.uncounted():
+            _print_items(context, f"{title}\n")
         if getattr(data, "layout", "") == "NZ":
             _dump_strips(context, data, starts, shapes)
         else:

@@ -78,9 +78,11 @@ def test_valid_shapes_a_bias_and_accumulation():
 def test_operands_that_lie_end_to_end_along_k_are_one_operand():
     body = """
         first, second = staged(a, 0), staged(b, 1 << 17)
+        lefts = on_chip(Left, [48, 80], FP16, 0), on_chip(Left, [48, 80], FP16, 7680)
+        rights = on_chip(Right, [80, 96], FP16, 0), on_chip(Right, [80, 96], FP16, 15360)
         for half in pl.range(2):
-            pl.move((on_chip(Left, [48, 80], FP16, 0), on_chip(Left, [48, 80], FP16, 7680))[half], first, [0, 80 * half])
-            pl.move((on_chip(Right, [80, 96], FP16, 0), on_chip(Right, [80, 96], FP16, 15360))[half], second, [80 * half, 0])
+            pl.move(lefts[half], first, [0, 80 * half])
+            pl.move(rights[half], second, [80 * half, 0])
         acc = on_chip(Acc, [48, 96], FP32, 0)
         pl.matmul(acc, on_chip(Left, [48, 160], FP16, 0), on_chip(Right, [160, 96], FP16, 0))
         pl.store(out, acc, [0, 0])

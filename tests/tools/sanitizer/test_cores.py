@@ -115,7 +115,8 @@ def test_an_event_orders_only_its_pipes_and_cores(name):
 )
 def test_events_of_the_grid_order_its_blocks(barrier):
     vector = f"""
-        pl.expands(ub, 1.0); {flag("V", "MTE3")}; pl.store_tile(out, ub, [pl.get_block_idx(), 0]); {flag("MTE3", "MTE2")}
+        pl.expands(ub, 1.0); {flag("V", "MTE3")}
+        pl.store_tile(out, ub, [pl.get_block_idx(), 0]); {flag("MTE3", "MTE2")}
         {barrier}  # fix
         pl.load_tile(ub, out, [(pl.get_block_idx() + 1) % 4, 0])
     """
