@@ -75,7 +75,7 @@ MISTAKES = {
     "pl.simt.synctreads()": "attr-defined",
     "pl.PipeType.MTE4": "attr-defined",
     "pl.DT_FLOAT32": "attr-defined",
-    "pl.section_cube()": "attr-defined",
+    "pl.gemm()": "attr-defined",
     "pl.load(tile, x)": "call-arg",
     "pl.get_block_idx(0)": "call-arg",
     "pl.store(x, tile, [0], atomics=None)": "call-arg",

@@ -81,7 +81,7 @@ def _matmul(context: TypingContext, acc: Any, left: Any, right: Any, bias: Any =
 @form("matmul_acc")
 def _matmul_acc(context: TypingContext, out: Any, acc: Any, left: Any, right: Any, *, phase: Any = None) -> None:
     """Add the product of `left` and `right` to `out`. `acc` must be the same Tile."""
-    starts = (indexing.size_value(as_tile(each, "the result", "Acc").offset or 0) for each in (out, acc))
+    starts = [indexing.size_value(as_tile(each, "the result", "Acc").offset or 0) for each in (out, acc)]
     problem, advice = "`out` and `acc` are different Tiles, and a card never reads `acc`", "pass one Tile twice"
     is_one = context.builder.compare("eq", *starts) if out.shape == acc.shape else constant(False, BOOL)
     context.require(is_one, "assertion", problem, advice)

@@ -79,7 +79,7 @@ class TileType(Handle):
     def checked(self, context: TypingContext) -> TileType:
         space = expect(self.target_memory or MemorySpace.Vec, MemorySpace, "`target_memory`")
         if space.name not in ROOMS or (self.dtype is FP8_E8M0 and space is not MemorySpace.Vec):
-            raise Refusal(NotSupported, f"simtjit does not implement `pl.matmul_mx`, nor its Tiles in `{space.name}`")
+            raise Refusal(NotSupported, f"simtjit does not implement `matmul_mx`, nor its Tiles in `{space.name}`")
         shape = tuple(map(constant_integer, self.shape)) if isinstance(self.shape, (tuple, list)) else ()
         if len(shape) != 2 or not all(each is not None and each > 0 for each in shape):
             raise Refusal(
