@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -80,6 +80,9 @@ class Builder:
         self.region.statements.append(Apply(op, operands, result, op.Attrs(), self.position, span))
         return result
 
+    def is_multiple(self, number: Value, unit: Value | int) -> Value:
+        return self.compare("eq", self.binary("modulo", number, unit), 0)
+
     def jump(self, target: Target, operands: Sequence[Value] = ()) -> Jump:
         self.region.end = jump = Jump(target, list(operands))
         return jump
@@ -109,6 +112,19 @@ class Builder:
         with self.inside(branch.then):
             yield index
             self.jump(loop, [self.binary("add", index, step)])
+        self.region.statements.append(done)
+
+    @contextmanager
+    def repeat_while(self, condition: Callable[[], Value]) -> Iterator[None]:
+        """Build code that runs again and again. `condition` builds the test that comes before each trip."""
+        done = Block()
+        done.body.end = loop = Loop(self.position)
+        with self.inside(loop.body):
+            branch = self.branch(condition())
+        branch.otherwise.end = Jump(done)
+        with self.inside(branch.then):
+            yield
+            self.jump(loop)
         self.region.statements.append(done)
 
     def close(self, block: Block, jumps: Sequence[Jump]) -> None:

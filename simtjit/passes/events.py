@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Hashable, Sequence
 
 from simtjit.execution.launch import Problem
-from simtjit.ir.nodes import CUBE, Apply, Block, Jump, Loop, Memory, Program, Space, Value, applies
+from simtjit.ir.nodes import CUBE, Apply, Memory, Program, Space, Value, applies
 from simtjit.ops.events import BARRIER, EVENT_IDS, GENERATIONS, CoreEvent
 from simtjit.ops.tiles.scripts import Script, Term
 from simtjit.passes.rewriter import Rewriter
@@ -86,12 +86,6 @@ class _Events(Rewriter):
         self._wait(awaited, number, functools.partial(self.grid.read, channel, index, volatile=True), goal)
 
     def _wait(self, awaited: str, number: Term, count: Callable[[], Term], goal: Term) -> None:
-        builder, done, loop = self.builder, Block(), Loop(self.builder.position)
         problem = Problem("deadlock", f"this core waits for {awaited}, and no core can go on", _ADVICE)
-        with builder.inside(loop.body):
-            branch = builder.branch((count() < goal).value)
-        with builder.inside(branch.then):
-            builder.effect("stall", number.value, **problem._asdict())
-            builder.jump(loop)
-        done.body.end, branch.otherwise.end = loop, Jump(done)
-        builder.region.statements.append(done)
+        with self.builder.repeat_while(lambda: (count() < goal).value):
+            self.builder.effect("stall", number.value, **problem._asdict())

@@ -148,11 +148,10 @@ class _GridBarriers(Rewriter):
         goal = builder.binary(
             "multiply", builder.binary("add", builder.binary("floor_divide", before, blocks), 1), blocks
         )
-        done, loop = Block(), Loop(builder.position)
-        done.body.end = loop
-        with builder.inside(loop.body):
-            arrived = builder.apply("load", INT64, first, memory=self.arrivals, volatile=True)
-            branch = builder.branch(builder.compare("lt", arrived, goal))
-        branch.then.end, branch.otherwise.end = Jump(loop), Jump(done)
-        builder.region.statements.append(done)
+
+        def lacks_some() -> Value:
+            return builder.compare("lt", builder.apply("load", INT64, first, memory=self.arrivals, volatile=True), goal)
+
+        with builder.repeat_while(lacks_some):
+            pass
         builder.effect("threadfence")

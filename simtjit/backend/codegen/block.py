@@ -77,9 +77,9 @@ class BlockFunction:
         shared = [memory for memory in own if memory.space is Space.SHARED]
         if len(program.cores) > 1:
             with code.when((self.frame.head + abi.RESUME_AT).load().eq(0) | (not self.parks)):
-                self.cores = cores = Cores(self.frame, len(program.cores))
+                self.cores = Cores(self.frame, len(program.cores))
                 self._poison(shared)
-            self.geometry["core"], self._dispatch = cores.take_turns(self._return)
+            self.geometry["core"], self._dispatch = self.cores.take_turns(self._return)
             return
         if self.parks:
             start = code.label("first_turn")

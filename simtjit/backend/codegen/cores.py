@@ -17,13 +17,15 @@ class Cores:
     def __init__(self, frame: Frame, count: int) -> None:
         """Emit the code with which a block starts."""
         self._frame, self._code, self._count = frame, frame.head.code, count
-        self.place = frame.reserve(count * abi.CORE_WORDS * INT64.size)
-        frame.at(self.place, INT64).store(self._code.constant(0, INT64).spread(count * abi.CORE_WORDS))
+        size = abi.CORE_WORDS * INT64.size
+        first = frame.reserve(count * size)
+        self.places = [first + core * size for core in range(count)]  # of their records in the frame
+        frame.at(first, INT64).store(self._code.constant(0, INT64).spread(count * abi.CORE_WORDS))
         (frame.head + abi.RESUME_AT).store(self._code.constant(1, INT64))
 
     def take_turns(self, leave: Callable[[abi.State], None]) -> tuple[Reg, ir.SwitchInstr]:
         """Emit the loop over turns. Return the core whose turn it is, and the switch that resumes it."""
-        code, records = self._code, self._frame.at(self.place, INT64)
+        code, records = self._code, self._frame.at(self.places[0], INT64)
         turns, self._next_turn, start = code.cell(INT64, initial=0), code.label("turn"), code.label("first_turn")
         code.goto(self._next_turn)
         code.at(self._next_turn)

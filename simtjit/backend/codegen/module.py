@@ -52,6 +52,5 @@ def lower(
     fast_launch.launcher_routine(unit)
     numbers, polling = list(map([*program.parameters.arrays].index, summed)), function.polling
     reports, work = (function.points, function.barriers), (polling.work, polling.uncounted)
-    cores = range(len(program.cores)) if function.cores else ()
-    own = function.grid_words, [function.cores.place + 8 * abi.CORE_WORDS * each for each in cores if function.cores]
+    own = function.grid_words, function.cores.places if function.cores else []
     return Lowered(unit, Layout(function.frame.total(), *reports, *work, function.parks, entry, numbers, *own))

@@ -7,9 +7,9 @@ from typing import Any
 from simtjit.frontend.python.bindings import Binding, Bindings, Cell, Slot, Unusable, is_same, label_of, objects_in
 from simtjit.frontend.python.captures import MISSING
 from simtjit.frontend.python.handover import hand_over
-from simtjit.frontend.python.merge import flatten, if_maybe_unset, instantiate, loosen, unify
+from simtjit.frontend.python.merge import flatten, if_maybe_unset, instantiate, loosen, loosen_since, unify
 from simtjit.frontend.python.objects import Agreement
-from simtjit.ir.nodes import Constant, Value
+from simtjit.ir.nodes import Value
 from simtjit.semantics.context import TypingContext
 from simtjit.semantics.dialects import STRICT
 from simtjit.semantics.values import Handle
@@ -64,12 +64,8 @@ class Carriage:
 
     def lasting_tiles(self, carried: Bindings) -> Bindings:
         """Return the names that only the loop sets, and that hold the same Tiles in every trip."""
-
-        def is_outside(value: Value | None) -> bool:
-            return value is None or isinstance(value, Constant) or value.serial < self._opened
-
         new = ((name, each) for name, each in carried.items() if name not in self._entry and _has_tiles(each.item))
-        return {name: each for name, each in new if is_same(loosen(each.item, is_outside), each.item)}
+        return {name: each for name, each in new if is_same(loosen_since(each.item, self._opened), each.item)}
 
     def _widen(self, name: str) -> bool:
         dialect, first, last = self._context.dialect, self._first.get(name), self._next.get(name)

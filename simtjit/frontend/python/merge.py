@@ -182,6 +182,11 @@ def loosen(item: Any, stays: Callable[[Value | None], bool]) -> Any:
     return item
 
 
+def loosen_since(item: Any, serial: int) -> Any:
+    """Return a layout with a slot for each scalar that was computed since the value numbered `serial`."""
+    return loosen(item, lambda value: value is None or isinstance(value, Constant) or value.serial < serial)
+
+
 def if_maybe_unset(layout: Any) -> Any:
     """Return the layout of a name that some lanes may not have set. A scalar then holds poison; a row cannot."""
     if isinstance(layout, tuple):
@@ -262,16 +267,13 @@ class Join:
             return True
         return name.serial < self._objects_before and (isinstance(name, Cell) or all(name in each for each in paths))
 
-    def _is_outside(self, value: Value | None) -> bool:
-        return value is None or isinstance(value, Constant) or value.serial < self._opened
-
     def _merge(self, name: str, paths: list[Bindings]) -> Binding:
         if is_untouched(name, paths, self._opened):
             return paths[0][name]
         present = sorted((each[name] for each in paths if name in each), key=lambda each: each.order)
         layout = functools.reduce(lambda a, b: unify(a, b, self.context.dialect), (each.item for each in present))
         if len(present) == len(paths):
-            layout = loosen(layout, self._is_outside)
+            layout = loosen_since(layout, self._opened)
         else:
             layout = (
                 if_maybe_unset(loosen(layout, lambda _: False))

@@ -6,7 +6,7 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-from simtjit.ir.nodes import Block, Jump, Loop, Memory, Space, Value, constant
+from simtjit.ir.nodes import Memory, Space, Value, constant
 from simtjit.library.ascend_c.library import Call, run
 from simtjit.ops.groups import shuffled
 from simtjit.semantics.context import TypingContext
@@ -98,13 +98,13 @@ def _sync(context: TypingContext, group: Group) -> None:
             meeting = builder.binary("add", builder.binary("multiply", counter, 2), turn)
         builder.effect("warps_meet", meeting, arrives=True, counters=arrivals)
         last = builder.binary("or", before, warps - 1)
-        done, loop = Block(), Loop(builder.position)
-        done.body.end = loop
-        with builder.inside(loop.body):
+
+        def lacks_some() -> Value:
             arrived = builder.apply("atomic_add", INT32, counter, constant(0, INT32), memory=arrivals)
-            branch = builder.branch(builder.compare("le", builder.binary("subtract", arrived, last), 0))
-        branch.then.end, branch.otherwise.end = Jump(loop), Jump(done)
-        builder.region.statements.append(done)
+            return builder.compare("le", builder.binary("subtract", arrived, last), 0)
+
+        with builder.repeat_while(lacks_some):
+            pass
         builder.effect("warps_meet", meeting, arrives=False, counters=arrivals)
     builder.effect("threadfence_block")
     builder.effect("lanes_meet", constant(ALL_LANES, UINT32))

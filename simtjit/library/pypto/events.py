@@ -115,9 +115,7 @@ def _members(context: TypingContext, record: Any, offset: Any) -> Iterator[tuple
         problem = f"`{name}` would lie at byte {{0}}, which does not fit a memory of {SSBUF_BYTES}"
         context.require_below(first, last, "out-of-bounds", problem, "")
         problem = f"byte {{0}} is not aligned for the {dtype} `{name}`"
-        context.require(
-            builder.compare("eq", builder.binary("and", first, dtype.size - 1), 0), "out-of-bounds", problem, "", first
-        )
+        context.require(builder.is_multiple(first, dtype.size), "out-of-bounds", problem, "", first)
         memory = context.alias(context.core.memory("ssbuf"), dtype, "ssbuf")
         place = builder.binary("floor_divide", first, dtype.size)
         yield (

@@ -57,9 +57,7 @@ def _to_an_operand(context: TypingContext, dst: TileView, mat: TileView, offset:
     for start, unit in zip(starts, units, strict=True) if offset is not None else ():
         number = context.integer(start, "an offset")
         problem = f"the offset {{0}} is not a multiple of {unit}, and a card would round it down"
-        context.require(
-            builder.compare("eq", builder.binary("and", number, unit - 1), 0), "assertion", problem, "", number
-        )
+        context.require(builder.is_multiple(number, unit), "assertion", problem, "", number)
     axes = zip(dst.shape, mat.shape, starts, strict=True)
     size = [apply("min", wanted, apply("subtract", length, start)) for wanted, length, start in axes]
     return copy(context, "MTE1", dst, part_at(context, mat, starts, size))

@@ -87,7 +87,7 @@ def retyped(context: TypingContext, tile: TileView, dtype: DType) -> TileView:
     if old == new:
         return replace(tile, memory=memory)
     for elements in (tile.offset or 0, tile.strides[0] if tile.shape[0] != 1 else 0) if new > old else ():
-        is_aligned = builder.compare("eq", builder.binary("modulo", indexing.size_value(elements), new // old), 0)
+        is_aligned = builder.is_multiple(indexing.size_value(elements), new // old)
         context.require(is_aligned, "out-of-bounds", f"this Tile's rows must start on multiples of {new} bytes", "")
     strides = (scaled(tile.strides[0]), 1)
     return replace(tile, memory=memory, offset=scaled(tile.offset), extent=scaled(tile.extent), strides=strides)

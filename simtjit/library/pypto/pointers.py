@@ -35,8 +35,7 @@ def _retyped(context: TypingContext, view: PointerView, dtype: DType) -> Pointer
             f"byte {{0}} of `{view.memory.name}` is not aligned for {dtype}",
             "advance it by whole elements",
         )
-        aligned = builder.compare("eq", builder.binary("modulo", in_bytes, new), 0)
-        context.require(aligned, "out-of-bounds", problem, advice, in_bytes)
+        context.require(builder.is_multiple(in_bytes, new), "out-of-bounds", problem, advice, in_bytes)
         offset = builder.binary("floor_divide", in_bytes, new)
     return replace(view, memory=context.alias(view.memory, dtype, view.memory.name), offset=offset, extent=extent)
 

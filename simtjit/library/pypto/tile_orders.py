@@ -174,8 +174,8 @@ def _sort32(context: TypingContext, out: Any, a: Any, index: Any, tmp: Any = Non
 
 
 def _require_multiple(context: TypingContext, count: Any, unit: Any, advice: str) -> None:
-    builder, numbers = context.builder, [context.convert(each, INT64) for each in (count, unit)]
-    is_whole = builder.compare("eq", builder.binary("modulo", *numbers), 0)
+    numbers = [context.convert(each, INT64) for each in (count, unit)]
+    is_whole = context.builder.is_multiple(*numbers)
     context.require(is_whole, "assertion", "{0} elements are not a multiple of {1}", advice, *numbers)
 
 
