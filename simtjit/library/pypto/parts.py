@@ -138,6 +138,14 @@ def checked(context: TypingContext, pipe: str, parts: Sequence[Part], noun: str 
         yield operands
 
 
+def _lines(context: TypingContext, part: Part) -> tuple[int, Value]:
+    """Return the bytes between the starts of a part's dense lines, or 0 if that is no constant; and those in one."""
+    part = part.transposed if _runs_down(part) else part
+    (pitch, step), size = part.view.strides, part.dtype.size
+    width = context.builder.binary("multiply", context.convert(part.columns, INT64), size)
+    return pitch * size if isinstance(pitch, int) and step == 1 else 0, width
+
+
 def _require_apart(context: TypingContext, out: Part, source: Part) -> None:
     """The parts are of Tiles, whose strides are never negative."""
     builder, spans = context.builder, []
@@ -147,6 +155,11 @@ def _require_apart(context: TypingContext, out: Part, source: Part) -> None:
         spans.append([builder.binary("multiply", each, size) for each in (first, builder.binary("add", last, 1))])
     (start, stop), (other_start, other_stop) = spans
     are_apart = builder.binary("or", builder.compare("le", stop, other_start), builder.compare("le", other_stop, start))
+    (pitch, width), (other_pitch, other_width) = (_lines(context, each) for each in (out, source))
+    if pitch and pitch == other_pitch:  # they may lie side by side in the same rows
+        gap = builder.binary("modulo", builder.binary("subtract", other_start, start), pitch)
+        fits = builder.compare("le", builder.binary("add", gap, other_width), pitch)
+        are_apart = builder.binary("or", are_apart, builder.binary("and", builder.compare("le", width, gap), fits))
     problem = "the result overlaps an input, which this operation cannot overwrite as it goes"
     context.require(are_apart, "assertion", problem, "give the result a Tile of its own")
 

@@ -8,7 +8,7 @@ import pytest
 import simtjit
 import simtjit.language as pl
 from tests.library.pypto.support import DTYPES, run_outer
-from tests.support import assert_same, bfloat16
+from tests.support import assert_same, bfloat16, define
 
 pytestmark = pytest.mark.usefixtures("engine")
 
@@ -283,3 +283,27 @@ def test_faults(work, kind):
 def test_refusals(work, message):
     with pytest.raises(pl.PyptoProError, match=message):
         on_tiles(f"pl.{work}", x=A, i=WHOLE)
+
+
+@pytest.mark.parametrize("layout", ["ND", "DN"])
+def test_a_result_may_lie_beside_its_input_but_not_on_it(layout):
+    beside = define(
+        f"""
+        @pl.jit
+        def beside(x: pl.Tensor[[8, 8], pl.DT_FP32], i: pl.DT_INT64, j: pl.DT_INT64):
+            t = pl.make_tile(pl.TileType(shape=[8, 8], dtype=pl.DT_FP32, layout=pl.{layout}), addr=0)
+            pl.load(t, x, [0, 0])
+            pl.transpose(t[i : i + 3, j : j + 2], t[3:5, 2:5])
+            pl.store(x, t, [0, 0])
+        """
+    )["beside"]
+    for i, j in np.ndindex(6, 7):
+        x, expected = np.tile(np.arange(64, dtype=np.float32).reshape(8, 8), (2, 1, 1))
+        result, source = expected[i : i + 3, j : j + 2], expected[3:5, 2:5]
+        if np.shares_memory(result, source):
+            with pytest.raises(simtjit.KernelFault, match="overlaps an input"):
+                beside[1](x, i, j)
+        else:
+            beside[1](x, i, j)
+            result[:] = source.T
+            assert_same(x, expected)
