@@ -92,18 +92,21 @@ class TileHistogram(WindowOperation):
             out[row, byte] = total = total + out[row, byte]
             return [total]
 
+        def count(column: Term, nothing: Term) -> list[Term]:
+            """`nothing` stays 0. It tells the sanitizer that an undefined element could be in any bin."""
+            element, counts = a[row, column], zero.like(1)
+            *upper, lowest = ((element >> shift).to(UINT8) for shift in range(a.dtype.bits - 8, -1, -8))
+            for place, byte in enumerate(upper):
+                counts = byte.eq(key[row, place]).select(counts, 0) if key else counts
+            place_of_count = (lowest if key else upper[0]).to(INT64)
+            out[row, place_of_count] += counts
+            return [nothing.apply("standing_for", nothing, place_of_count * counts.to(INT64))]
+
         zero = script.term(0).to(out.dtype)
         with script.count(a.rows) as row:
             with script.count(BYTE_VALUES) as byte:
                 out[row, byte] = zero
-            with script.count(a.columns) as column:
-                element, counts = a[row, column], zero.like(1)
-                *upper, lowest = ((element >> shift).to(UINT8) for shift in range(a.dtype.bits - 8, -1, -8))
-                for place, byte in enumerate(upper):
-                    counts = byte.eq(key[row, place]).select(counts, 0) if key else counts
-                place_of_count = (lowest if key else upper[0]).to(INT64)
-                out[row, place_of_count] += counts
-            script.fold(0, BYTE_VALUES, [zero], add_up)
+            script.fold(0, BYTE_VALUES, script.fold(0, a.columns, [zero], count), add_up)
 
     def meaning(self, require: Require, setting: None, out: Array, a: Array, key: Array | None = None) -> None:
         octets = a.astype(a.dtype.newbyteorder(">"), order="C").view(np.uint8).reshape(*a.shape, -1)

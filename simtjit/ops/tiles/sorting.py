@@ -47,7 +47,8 @@ class TileSort(WindowOperation):
             word, number, first = a[row, column], index[row, column], column & -RUN
             key = _build_key(word, a.dtype.bits)
             (place,) = script.fold(first, (first + RUN).apply("min", a.columns), [first], count_ahead)
-            out[row, place * 2], out[row, place * 2 + 1] = word.to(UINT32), number
+            for half, each in enumerate((word.to(UINT32), number)):  # an undefined value unsettles its whole run
+                out[row, place * 2 + half] = each.apply("standing_for", each, place)
 
     def meaning(self, require: Require, setting: None, out: Array, a: Array, index: Array) -> None:
         for row, first in itertools.product(range(len(a)), range(0, a.shape[1], RUN)):

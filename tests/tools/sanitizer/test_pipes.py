@@ -117,3 +117,20 @@ def test_cores_race_through_their_copies():
     core = "pl.get_block_idx()"
     runs = [findings_of(launcher(body.format(*each), 2)) for each in ((core, 0), ("7.0", 0), (core, core))]
     assert [[each.kind for each in run] for run in runs] == [["race"], ["same-value-race"], []]
+
+
+@pytest.mark.parametrize("written, kinds", [(32, []), (31, ["uninitialized-read"])])
+@pytest.mark.parametrize(
+    "dtype, work",
+    [("FP32", "pl.sort32(result, a, numbers)"), ("UINT32", "pl.histogram(result, a, key, is_msb=True)")],
+)
+def test_an_undefined_element_spoils_the_order_and_the_counts_of_the_others(dtype, work, written, kinds):
+    body = f"""
+a, result = tile(1, 32, 1024, pl.DT_{dtype}), tile(1, 256, 2048, pl.DT_{dtype})
+numbers, key = tile(1, 32, 4096, pl.DT_UINT32), tile(3, 32, 8192, pl.DT_UINT8)
+pl.fill_index(numbers, 0)
+pl.expands(a[:, :{written}], 1)
+{work}
+flag(V, MTE3)
+pl.store(out, result[:, :8], [0, 0])"""
+    assert errors_of(launcher(body)) == kinds
