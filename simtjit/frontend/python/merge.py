@@ -106,6 +106,11 @@ def unify(first: Any, second: Any, dialect: Dialect) -> Any:
         if isinstance(model, ArrayView) and model.others and not isinstance(numbers, Unusable):
             numbers = (*numbers[:-1], Slot(INT64))  # which memory it is in
         return numbers if isinstance(numbers, Unusable) else ViewLayout(model, numbers)
+    if all(each is not None and isinstance(each.model, ArrayView) and each.model.tile for each in (one, other)):
+        return Unusable(
+            "is a different kind of Tile on two paths",
+            "give both one `TileType`, and slice both or neither; or do the work inside each branch",
+        )
     reason = f"is {_describe(first)} on one path and {_describe(second)} on another"
     if not dialect.has_python_values:
         return Unusable(

@@ -220,6 +220,21 @@ def test_what_no_rule_covers_is_refused(body, message):
         run_outer(body, x=np.zeros(1, np.float32), n=1)
 
 
+@pytest.mark.parametrize(
+    "shape, dtype, choice",
+    [([2, 8], "FP32", "a if n else b"), ([1, 8], "INT32", "a if n else b"), ([1, 8], "FP32", "a if n else b[:, :4]")],
+)
+def test_unlike_tiles_cannot_meet_in_a_name(shape, dtype, choice):
+    body = f"""
+    a = pl.make_tile(pl.TileType(shape=[1, 8], dtype=pl.DT_FP32), addr=0)
+    b = pl.make_tile(pl.TileType(shape={shape}, dtype=pl.DT_{dtype}), addr=256)
+    chosen = {choice}
+    pl.expands(chosen, 1)
+    """
+    with pytest.raises(pl.PyptoProError, match=r"(?s)`chosen` is a different kind of Tile.*one `TileType`"):
+        run_outer(body, n=1)
+
+
 def test_constexpr_and_a_whole_array_field():
     body = "s = pl.struct('S', a=[0, 0])\ns.a = [n, 4] if pl.constexpr(2 > 1) else nothing\nx[0] = s.a[0] * s.a[1]"
     x = np.zeros(1, np.int64)
