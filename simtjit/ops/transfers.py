@@ -23,6 +23,7 @@ class Copy(Operator):
     """Copy a window of bits from `source` to `memory`, row by row. Separate checks cover both ends.
 
     The operands are the rows and columns, and then an offset, a row stride and a column stride for each side.
+    A row moves at once if it is dense on both sides, and else element by element.
     """
 
     class Attrs(NamedTuple):
@@ -55,7 +56,9 @@ class Copy(Operator):
                 warp.locate(access.memory, first[0] + row * pitch[0] + np.arange(columns[0]) * step[0])
                 for access, (first, pitch, step) in zip(node.accesses, (sides[:3], sides[3:]), strict=True)
             )
-            exact.raw(target)[to] = exact.raw(source)[start]
+            is_ordered = not sides[2][0] == sides[5][0] == 1 and np.may_share_memory(target, source)
+            for part in range(columns[0]) if is_ordered else [slice(None)]:
+                exact.raw(target)[to[part]] = exact.raw(source)[start[part]]
 
     def accesses(self, node: Apply) -> Sequence[Access]:
         return (

@@ -43,13 +43,14 @@ def numbers(rng, dtype, shape):
 
 class VectorWriter:
     def __init__(self, choices):
-        self.choices, self.pick = choices, choices.choice
+        self.choices, self.pick, self.is_crowded = choices, choices.choice, choices.random() < 0.15
 
     def tile(self, dtype, shape=None, valid=None, layout=None, half=None):
-        """A `half` of the pool keeps it apart from those in the other half."""
+        """A `half` of the pool keeps it apart from those in the other half, unless the statement is crowded."""
         shape, size = shape or self.shape, np.dtype(DTYPES[dtype]).itemsize
         room = (POOL if half is None else POOL // 2) - shape[0] * shape[1]
         start = (half or 0) * POOL // 2 + self.pick([0, 32 * self.choices.randrange(room // 32 + 1)])
+        start = self.pick([0, 32, 64, 128]) if self.is_crowded else start
         address = list(DTYPES).index(dtype) * POOL_BYTES + start * size
         valid = [min(a, b) for a, b in zip(valid or self.valid, shape, strict=True)]
         return f"tile({list(shape)}, pl.DT_{dtype}, {address}, {valid}, pl.MemorySpace.Vec, {layout!r})"
@@ -81,6 +82,7 @@ class VectorWriter:
             f"select({out}, {t('UINT8')}, {a}, {either}, {c})",
             f"fillpad({out}, {smaller})",
             f"fill_index({out}, 5)",
+            f"move({out}, {a})",
             f"quant({t('INT8')}, {t('FP32')}, {per_row})",
             f"quant({t('UINT8')}, {t('FP32')}, {per_row}, mode=pl.QuantMode.ASYM, offset={t('FP32', (rows, 1))})",
             f"dequant({t('FP32')}, {t(pick(['INT8', 'INT16']))}, {per_row}, {t('FP32', (rows, 1))})",

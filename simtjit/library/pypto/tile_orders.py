@@ -104,7 +104,7 @@ def _find(context: TypingContext, out: Any, a: Any, k: Any, count: Any, cmp_mode
         for each in (of_dtype(count, "`count`", INT32, UINT32), retyped(context, k, one_dtype(a)))
     )
     first = context.integer(offset, "`offset`")
-    run(context, "tile_find", [lists, sizes], [source, limits], [first], relation, apart=[source])
+    run(context, "tile_find", [lists, sizes], [source, limits], [first], relation, apart=[source, limits])
 
 
 @form("gatherb")

@@ -16,7 +16,7 @@ from simtjit.ops import exact
 from simtjit.ops.registry import register
 from simtjit.ops.tiles.formulas import FORMULAS, Step
 from simtjit.ops.tiles.scripts import Script, Term
-from simtjit.ops.tiles.windows import Array, Require, Window, WindowOperation
+from simtjit.ops.tiles.windows import Array, Require, Window, WindowOperation, in_turns
 from simtjit.support.dtypes import BOOL, UINT8, UINT32, WARP_SIZE
 
 
@@ -78,17 +78,14 @@ class TileMap(WindowOperation):
             out.update("atomic_add" if recipe.adds_atomically else "store", (row, column), value)
 
     def meaning(self, require: Require, recipe: Recipe, out: Array, *given: Array) -> None:
-        rows, columns = out.shape
+        columns = out.shape[1]
 
         def spread(kind: Input, source: Any) -> Array:
             if kind is Input.BITS:
                 return np.unpackbits(source, axis=1, count=columns, bitorder="little").astype(bool)
             return np.broadcast_to(np.arange(columns) if kind is Input.COLUMN else source, out.shape)
 
-        parts: list[Any] = [...]
-        if _depends_on_order(out, given):
-            parts = [np.s_[i : i + 1, j : j + WARP_SIZE] for i in range(rows) for j in range(0, columns, WARP_SIZE)]
-        for part in parts:
+        for part in in_turns(out.shape, _depends_on_order(out, given)):
             inputs = [each[part].copy() for each in map(spread, recipe.inputs, recipe.sources(given))]
             value = inputs[0]
             for step, others in recipe.stages(inputs):
@@ -103,7 +100,7 @@ class TileMap(WindowOperation):
 
 def _depends_on_order(out: Array, inputs: Sequence[Array]) -> bool:
     def layout(array: Array) -> tuple[Any, ...]:
-        return array.ctypes.data, array.strides, array.itemsize
+        return array.ctypes.data, array.shape, array.strides, array.itemsize
 
     rows_overlap = abs(out.strides[0]) < abs(out.strides[1]) * out.shape[1] and out.shape[0] > 1
     return rows_overlap or any(np.may_share_memory(out, each) and layout(each) != layout(out) for each in inputs)
@@ -121,4 +118,7 @@ class TileCompare(WindowOperation):
                 mask[row, column >> 3] = (votes >> (column & WARP_SIZE - 1).to(UINT32)).to(UINT8)
 
     def meaning(self, require: Require, relation: str, mask: Array, a: Array, b: Array) -> None:
-        mask[...] = np.packbits(getattr(operator, relation)(a, b), axis=1, bitorder="little")
+        b = np.broadcast_to(b, a.shape)
+        for part in in_turns(a.shape, _depends_on_order(mask, (a, b))):
+            octets = np.packbits(getattr(operator, relation)(a[part], b[part]), axis=1, bitorder="little")
+            mask[part[0], part[1].start // 8 :][:, : octets.shape[1]] = octets

@@ -9,7 +9,7 @@ import numpy as np
 from simtjit.execution.launch import Problem
 from simtjit.ops.registry import register
 from simtjit.ops.tiles.scripts import Script, Term
-from simtjit.ops.tiles.windows import Array, Require, Window, WindowOperation
+from simtjit.ops.tiles.windows import Array, Require, Window, WindowOperation, in_turns
 from simtjit.support.dtypes import INT64
 
 OUTSIDE = Problem("out-of-bounds", "position {0} is outside a Tile of {1}", "positions count from the Tile's start")
@@ -27,10 +27,11 @@ class TileGather(WindowOperation):
             out[row, column] = flat[0, position]
 
     def meaning(self, require: Require, run_bits: int, out: Array, flat: Array, index: Array) -> None:
-        runs = index.astype(np.int64)[..., None] + np.arange(2**run_bits)
-        positions = runs.reshape(len(out), -1)[:, : out.shape[1]]
-        require(positions, flat.size, OUTSIDE)
-        out[...] = flat[0][positions]
+        for rows, columns in in_turns(out.shape, np.may_share_memory(out, index)):
+            runs = index[rows].astype(np.int64)[..., None] + np.arange(2**run_bits)
+            positions = runs.reshape(len(runs), -1)[:, : out.shape[1]][:, columns]
+            require(positions, flat.size, OUTSIDE)
+            out[rows, columns] = flat[0][positions]
 
 
 @register("tile_scatter")

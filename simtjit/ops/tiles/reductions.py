@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from simtjit.ir.nodes import Memory, Space
@@ -9,7 +11,7 @@ from simtjit.ops import exact
 from simtjit.ops.registry import register
 from simtjit.ops.tiles.formulas import FORMULAS, Step
 from simtjit.ops.tiles.scripts import Script, Term
-from simtjit.ops.tiles.windows import Array, Require, Side, Window, WindowOperation
+from simtjit.ops.tiles.windows import Array, Require, Side, Window, WindowOperation, in_turns
 from simtjit.support.dtypes import BOOL, INT32, INT64, UINT8
 
 LEVELS = 20  # a row has fewer than 2**20 elements
@@ -32,10 +34,16 @@ class TileReduce(WindowOperation):
                 (out[row, 0],) = script.fold(1, a.columns, [a[row, 0]], lambda j, x: [combine(x, a[row, j])])
 
     def meaning(self, require: Require, step: Step, out: Array, a: Array) -> None:
-        while a.shape[1] > 1:
-            even = a.shape[1] // 2 * 2
-            a = np.hstack([FORMULAS[step.formula].compute(step, a[:, :even:2], a[:, 1:even:2]), a[:, even:]])
-        out[...] = a
+        for results, x in _bands(out, a):
+            while x.shape[1] > 1:
+                even = x.shape[1] // 2 * 2
+                x = np.hstack([FORMULAS[step.formula].compute(step, x[:, :even:2], x[:, 1:even:2]), x[:, even:]])
+            results[...] = x
+
+
+def _bands(out: Array, a: Array) -> Iterator[tuple[Array, Array]]:
+    """Yield the rows that a warp reduces together, with their results."""
+    return ((out[rows], a[rows]) for _, rows in in_turns((1, len(a)), np.may_share_memory(out, a)))
 
 
 def _sum_in_pairs(script: Script, a: Window, row: Term) -> Term:
@@ -74,8 +82,10 @@ class TileLocate(WindowOperation):
             out[row, 0] = script.fold(1, a.columns, [a[row, 0], script.term(0).to(out.dtype)], step)[1]
 
     def meaning(self, require: Require, is_largest: bool, out: Array, a: Array) -> None:
-        a = a if a.dtype.kind in "iu" else exact.doubles(a)
-        out[:, 0] = np.argmax(a == (np.fmax if is_largest else np.fmin).reduce(a, axis=1, keepdims=True), axis=1)
+        extreme = np.fmax if is_largest else np.fmin
+        for results, band in _bands(out, a):
+            x = band if a.dtype.kind in "iu" else exact.doubles(band)
+            results[:, 0] = np.argmax(x == extreme.reduce(x, axis=1, keepdims=True), axis=1)
 
 
 @register("tile_histogram")

@@ -118,6 +118,14 @@ def split(node: Apply, operands: Sequence[Any]) -> tuple[list[tuple[Side, Sequen
     return [(side, operands[WORDS * at :][:WORDS]) for at, side in enumerate(sides)], operands[WORDS * len(sides) :]
 
 
+def in_turns(shape: tuple[int, ...], is_ordered: bool) -> list[tuple[slice, slice]]:
+    """Return the pieces in which a warp goes through a region; or, unless the order shows, the whole of it."""
+    rows, columns = shape
+    if not is_ordered:
+        return [(slice(0, rows), slice(0, columns))]
+    return [(slice(i, i + 1), slice(j, j + WARP_SIZE)) for i in range(rows) for j in range(0, columns, WARP_SIZE)]
+
+
 def _view(warp: Warp, memory: Memory, offset: int, rows: int, columns: int, pitch: int, step: int) -> Array:
     elements, (first,) = warp.locate(memory, np.array([offset]))
     raw = elements.view(f"u{elements.itemsize}")[first:]  # `as_strided` knows only NumPy's own dtypes

@@ -1,6 +1,7 @@
 """The Tile operations, against NumPy and plain Python."""
 
 import operator
+import re
 
 import numpy as np
 import pytest
@@ -307,3 +308,54 @@ def test_a_result_may_lie_beside_its_input_but_not_on_it(layout):
             beside[1](x, i, j)
             result[:] = source.T
             assert_same(x, expected)
+
+
+def overlapping(work, x):
+    """Return what `x` becomes. `view(start, rows, columns)` is a Tile on its elements from `start` on."""
+    tile = rf"tile(\2, \1 * {x.itemsize}, pl.{DTYPES[x.dtype.name]})"
+    return on_tiles("pl." + re.sub(r"view\((\d+), (.*?)\)", tile, work), x=x[None])["x"][0]
+
+
+def test_a_select_over_its_own_mask_reads_the_bits_that_it_wrote():
+    x = RNG.integers(0, 256, 96, np.uint8)
+    expected = x.copy()
+    for start in range(0, 96, 32):
+        bits = np.unpackbits(expected, bitorder="little")[start : start + 32]
+        expected[start : start + 32][bits == 0] = 3
+    assert_same(overlapping("select(x, x, x, 3, tmp)", x), expected)
+
+
+def test_a_mask_ahead_of_its_input_is_compared_in_its_turn():
+    x = np.zeros(96, np.uint8)
+    expected = [0] * 32 + [255] * 4 + [0xF0, 255, 255, 255] + [0] * 56
+    assert overlapping("eq(view(32, 1, 64), view(0, 1, 64), 0)", x).tolist() == expected
+
+
+@pytest.mark.parametrize("name, reduce", [("maximum", np.max), ("sum", np.sum), ("argmin", np.argmin)])
+def test_a_reduction_ahead_of_its_input_goes_32_results_at_a_time(name, reduce):
+    x = RNG.integers(-99, 99, 256, np.int32)
+    expected = x.copy()
+    for start in (0, 32):
+        expected[32 + start : 64 + start] = reduce(expected.reshape(4, 64)[:, start : start + 32], axis=0)
+    assert_same(overlapping(f"{name}(view(32, 1, 64), view(0, 4, 64), tmp, dim=1)", x), expected)
+
+
+@pytest.mark.parametrize("start", [0, 8])
+def test_gathermask_over_its_input_goes_element_by_element(start):
+    x, expected = np.arange(72, dtype=np.int32), list(range(72))
+    for j in range(32):
+        expected[start + j] = expected[2 * j]
+    assert overlapping(f"gathermask(view({start}, 1, 64), view(0, 1, 64), pattern_mode=1)", x).tolist() == expected
+
+
+def test_a_gather_ahead_of_its_indices_follows_those_that_it_wrote():
+    index, table = RNG.permutation(32), RNG.permutation(32)
+    x = np.concatenate([index, np.zeros(64), table]).astype(np.int32)
+    expected = np.concatenate([index, table[index], table[table[index]], table])
+    assert overlapping("gather(view(32, 1, 64), view(96, 1, 32), view(0, 1, 64))", x).tolist() == expected.tolist()
+
+
+def test_a_comparing_gather_cannot_overwrite_its_limits():
+    work = "gather(view(0, 2, 32), view(64, 2, 32), view(0, 1, 8), view(128, 1, 8), tmp)"
+    with pytest.raises(simtjit.KernelFault, match="overlaps an input"):
+        overlapping(work, np.zeros(136, np.uint32))
