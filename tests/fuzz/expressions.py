@@ -176,12 +176,17 @@ class Expressions(Writer):
             *[lambda: self.extra_integer(a, size)] * 2,
         )
 
+    def looked_up(self):
+        """A constant index gives a constant, which must fit any array that it is stored to."""
+        index = self.index(3)
+        return f"(4, 9, {2 if str(index).isdigit() else -2})[{index}]"
+
     def extra_integer(self, a, size):
         word = self.pick(*WORDS)
         two_words = self.pick("mul_hi", "mul24", "hadd", "rhadd", "mul_i32_to_i64")
         return self.pick(
             lambda: f"({self.condition(size - 1)} + {a()})",
-            lambda: f"(4, 9, -2)[{self.index(3)}]",
+            self.looked_up,
             lambda: f"simt.{self.pick('clz', 'ffs')}({self.typed(self.pick('int32', 'int64'), a())})",
             lambda: f"simt.{two_words}({self.cast(word, a())}, {self.cast(word, a())})",
             lambda: self.rounded(self.real(1), self.pick(*WIDE_INTEGERS)),
