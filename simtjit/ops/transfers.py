@@ -51,12 +51,15 @@ class Copy(Operator):
         )
 
     def reference(self, warp: Warp, node: Apply, rows: Lanes, columns: Lanes, *sides: Lanes) -> None:
+        is_dense = sides[2][0] == sides[5][0] == 1
         for row in range(rows[0]):
             (target, to), (source, start) = (
                 warp.locate(access.memory, first[0] + row * pitch[0] + np.arange(columns[0]) * step[0])
                 for access, (first, pitch, step) in zip(node.accesses, (sides[:3], sides[3:]), strict=True)
             )
-            is_ordered = not sides[2][0] == sides[5][0] == 1 and np.may_share_memory(target, source)
+            is_ordered = not is_dense and np.may_share_memory(
+                target[to.min() : to.max() + 1], source[start.min() : start.max() + 1]
+            )
             for part in range(columns[0]) if is_ordered else [slice(None)]:
                 exact.raw(target)[to[part]] = exact.raw(source)[start[part]]
 
